@@ -1,0 +1,120 @@
+//! The one table of ACP's stable methods.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Gate, Side, schema::*};
+
+/// A stable method of ACP version 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Method {
+    /// The name on the wire.
+    pub name: &'static str,
+    /// Who receives it; `None` for either side.
+    pub receiver: Option<Side>,
+    /// Whether it has a response.
+    pub is_request: bool,
+    /// What must have been advertised.
+    pub gate: Gate,
+}
+
+impl Method {
+    /// The table's entry; `None` for an extension, or a method newer than the table.
+    pub fn named(name: &str) -> Option<&'static Method> {
+        METHODS.iter().find(|method| method.name == name)
+    }
+}
+
+/// The parameters of a request, which name its method and its result. Implement it to give an
+/// extension method types.
+pub trait Request: Serialize + DeserializeOwned + Send + 'static {
+    /// The method's name.
+    const METHOD: &'static str;
+    /// The result.
+    type Response: Serialize + DeserializeOwned + Send + 'static;
+}
+
+/// The parameters of a notification, which name its method.
+pub trait Notification: Serialize + DeserializeOwned + Send + 'static {
+    /// The method's name.
+    const METHOD: &'static str;
+}
+
+macro_rules! methods {
+    ($($receiver:ident $kind:ident $name:literal, $gate:expr $(, $params:ty $(=> $result:ty)?)?;)*) => {
+        /// Every stable method of ACP version 1, with its gate. Those that the schema crate has no
+        /// stable type for are made and served as raw calls.
+        pub const METHODS: &[Method] = &[$(
+            Method { name: $name, receiver: $receiver, is_request: $kind, gate: $gate }
+        ),*];
+        $($(methods!(@types $name, $params $(, $result)?);)?)*
+    };
+    (@types $name:literal, $params:ty, $result:ty) => {
+        impl Request for $params {
+            const METHOD: &'static str = $name;
+            type Response = $result;
+        }
+    };
+    (@types $name:literal, $params:ty) => {
+        impl Notification for $params {
+            const METHOD: &'static str = $name;
+        }
+    };
+}
+
+const AGENT: Option<Side> = Some(Side::Agent);
+const CLIENT: Option<Side> = Some(Side::Client);
+const EITHER: Option<Side> = None;
+const ANSWERS: bool = true;
+const HEARS: bool = false;
+
+const AUTH_STATUS: Gate = Gate::Agent("/agentCapabilities/auth/status");
+const TERMINAL: Gate = Gate::Client(&["/clientCapabilities/terminal"]);
+const ELICIT_FORM: &str = "/clientCapabilities/elicitation/form";
+const ELICIT_URL: &str = "/clientCapabilities/elicitation/url";
+
+methods! {
+    AGENT ANSWERS "session/prompt", Gate::Open, PromptRequest => PromptResponse;
+    AGENT HEARS "session/cancel", Gate::Open, CancelNotification;
+    AGENT ANSWERS "initialize", Gate::Open, InitializeRequest => InitializeResponse;
+    AGENT ANSWERS "authenticate", Gate::Agent("/authMethods"),
+        AuthenticateRequest => AuthenticateResponse;
+    AGENT ANSWERS "logout", Gate::Agent("/agentCapabilities/auth/logout"),
+        LogoutRequest => LogoutResponse;
+    AGENT ANSWERS "auth/status", AUTH_STATUS;
+    AGENT ANSWERS "session/new", Gate::Open, NewSessionRequest => NewSessionResponse;
+    AGENT ANSWERS "session/load", Gate::Agent("/agentCapabilities/loadSession"),
+        LoadSessionRequest => LoadSessionResponse;
+    AGENT ANSWERS "session/resume", Gate::Agent("/agentCapabilities/sessionCapabilities/resume"),
+        ResumeSessionRequest => ResumeSessionResponse;
+    AGENT ANSWERS "session/list", Gate::Agent("/agentCapabilities/sessionCapabilities/list"),
+        ListSessionsRequest => ListSessionsResponse;
+    AGENT ANSWERS "session/close", Gate::Agent("/agentCapabilities/sessionCapabilities/close"),
+        CloseSessionRequest => CloseSessionResponse;
+    AGENT ANSWERS "session/delete", Gate::Agent("/agentCapabilities/sessionCapabilities/delete"),
+        DeleteSessionRequest => DeleteSessionResponse;
+    AGENT ANSWERS "session/set_title", Gate::Agent("/agentCapabilities/sessionCapabilities/title");
+    AGENT ANSWERS "session/set_mode", Gate::Session("modes"),
+        SetSessionModeRequest => SetSessionModeResponse;
+    AGENT ANSWERS "session/set_config_option", Gate::Session("configOptions"),
+        SetSessionConfigOptionRequest => SetSessionConfigOptionResponse;
+
+    CLIENT HEARS "session/update", Gate::Open, SessionNotification;
+    CLIENT ANSWERS "session/request_permission", Gate::Open,
+        RequestPermissionRequest => RequestPermissionResponse;
+    CLIENT ANSWERS "fs/read_text_file", Gate::Client(&["/clientCapabilities/fs/readTextFile"]),
+        ReadTextFileRequest => ReadTextFileResponse;
+    CLIENT ANSWERS "fs/write_text_file", Gate::Client(&["/clientCapabilities/fs/writeTextFile"]),
+        WriteTextFileRequest => WriteTextFileResponse;
+    CLIENT ANSWERS "terminal/create", TERMINAL, CreateTerminalRequest => CreateTerminalResponse;
+    CLIENT ANSWERS "terminal/output", TERMINAL, TerminalOutputRequest => TerminalOutputResponse;
+    CLIENT ANSWERS "terminal/wait_for_exit", TERMINAL,
+        WaitForTerminalExitRequest => WaitForTerminalExitResponse;
+    CLIENT ANSWERS "terminal/kill", TERMINAL, KillTerminalRequest => KillTerminalResponse;
+    CLIENT ANSWERS "terminal/release", TERMINAL, ReleaseTerminalRequest => ReleaseTerminalResponse;
+    CLIENT ANSWERS "elicitation/create", Gate::Client(&[ELICIT_FORM, ELICIT_URL]),
+        CreateElicitationRequest => CreateElicitationResponse;
+    CLIENT HEARS "elicitation/complete", Gate::Client(&[ELICIT_URL]), CompleteElicitationNotification;
+    CLIENT HEARS "auth/status_update", AUTH_STATUS;
+
+    EITHER HEARS "$/cancel_request", Gate::Open, CancelRequestNotification;
+}

@@ -1,0 +1,164 @@
+use std::borrow::Cow;
+
+use crate::{
+    Frame, Json, JsonError, UpdateKind,
+    json::scan::{Scanned, Scanner, Span},
+    schema::SessionUpdate,
+};
+
+/// A `session/update` as the agent wrote it.
+///
+/// The session, the kind and a chunk's text were located when the frame was parsed, so reading
+/// them is cheap. [`decode`](Self::decode) gives the rest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RawUpdate {
+    frame: Json,
+    params: Span,
+    session: Span,
+    update: Span,
+    /// Absent unless the content is a block of text.
+    text: Span,
+    kind: UpdateKind,
+}
+
+/// Where an update's parts would be. The method may come after the parameters, so these are
+/// noted for every message.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct UpdateSpans {
+    pub params: Span,
+    session: Span,
+    update: Span,
+    kind: Span,
+    content_type: Span,
+    text: Span,
+}
+
+// A repeated key starts its part afresh: the last one wins, as in other JSON readers.
+impl UpdateSpans {
+    #[inline(always)]
+    pub fn scan_params(&mut self, scanner: &mut Scanner) -> Scanned<()> {
+        *self = Self::default();
+        self.params = scanner.object(|scanner, key| {
+            match key {
+                b"sessionId" => self.session = scanner.value()?,
+                b"update" => self.scan_update(scanner)?,
+                _ => _ = scanner.value()?,
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn scan_update(&mut self, scanner: &mut Scanner) -> Scanned<()> {
+        (self.kind, self.text) = Default::default();
+        self.update = scanner.object(|scanner, key| {
+            match key {
+                b"sessionUpdate" => self.kind = scanner.value()?,
+                b"content" => self.scan_content(scanner)?,
+                _ => _ = scanner.value()?,
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn scan_content(&mut self, scanner: &mut Scanner) -> Scanned<()> {
+        (self.content_type, self.text) = Default::default();
+        scanner.object(|scanner, key| {
+            let value = scanner.value()?;
+            match key {
+                b"type" => self.content_type = value,
+                b"text" => self.text = value,
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn is_complete(&self, json: &str) -> bool {
+        self.update.is_present() && self.session.of(json).first() == Some(&b'"')
+    }
+}
+
+impl RawUpdate {
+    /// The method's name.
+    pub const METHOD: &str = "session/update";
+
+    #[inline]
+    pub(crate) fn new(frame: Json, spans: UpdateSpans) -> Self {
+        let json = frame.as_str();
+        let kind = spans.kind.text(json).map_or(UpdateKind::Unknown, |tag| UpdateKind::named(&tag));
+        let is_text = spans.content_type.is_string(json, "text");
+        let text = if is_text { spans.text } else { Span::default() };
+        Self {
+            frame,
+            params: spans.params,
+            session: spans.session,
+            update: spans.update,
+            text,
+            kind,
+        }
+    }
+
+    /// The session that it belongs to.
+    #[inline]
+    pub fn session_id(&self) -> Cow<'_, str> {
+        self.session.text(self.frame.as_str()).expect("the id was checked to be a string")
+    }
+
+    /// What it is about.
+    #[inline]
+    pub fn kind(&self) -> UpdateKind {
+        self.kind
+    }
+
+    /// The text, if this is a chunk of the agent's message. Thoughts are not; see
+    /// [`chunk_text`](Self::chunk_text). Half of a surrogate pair reads as U+FFFD.
+    #[inline]
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        if self.kind == UpdateKind::AgentMessageChunk { self.chunk_text() } else { None }
+    }
+
+    /// The text of any kind of chunk: a message, a thought, or the user's own words.
+    #[inline]
+    pub fn chunk_text(&self) -> Option<Cow<'_, str>> {
+        self.text.text(self.frame.as_str())
+    }
+
+    /// The typed view. It fails for a kind or a content type that the schema crate does not know;
+    /// [`json`](Self::json) still has all of such an update.
+    pub fn decode(&self) -> Result<SessionUpdate, JsonError> {
+        self.json().decode()
+    }
+
+    /// The update object, byte for byte.
+    pub fn json(&self) -> Json {
+        self.frame.slice(self.update)
+    }
+
+    /// The same as text, which saves counting a reference.
+    #[inline]
+    pub fn json_text(&self) -> &str {
+        &self.frame.as_str()[self.update.range()]
+    }
+
+    /// The notification's parameters, which may have a `_meta` beside the update.
+    pub fn params(&self) -> Json {
+        self.frame.slice(self.params)
+    }
+
+    /// The whole notification.
+    #[inline]
+    pub fn frame(&self) -> &Frame {
+        self.frame.as_frame()
+    }
+
+    /// Stops sharing the read buffer. Worth calling on a few updates kept out of a long stream.
+    pub fn compact(&mut self) {
+        self.frame = self.frame.compact();
+    }
+}

@@ -1,0 +1,129 @@
+//! The unit that transports carry.
+
+use std::{fmt, ops::Range};
+
+use bytes::Bytes;
+
+/// One line of text: valid UTF-8 with no line feed. Clones share the bytes.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Frame(Bytes);
+
+impl Frame {
+    /// Takes one message. Invalid UTF-8 becomes U+FFFD, and line feeds, which JSON allows only
+    /// between tokens, become spaces.
+    pub fn new(bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        if memchr::memchr(b'\n', &bytes).is_none() {
+            return Self::from_line(bytes);
+        }
+        Self::from_line(bytes.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }).collect())
+    }
+
+    #[inline]
+    pub(crate) fn from_line(line: Bytes) -> Self {
+        if line.is_ascii() || simdutf8::basic::from_utf8(&line).is_ok() {
+            return Self(line);
+        }
+        Self(String::from_utf8_lossy(&line).into_owned().into())
+    }
+
+    /// The text.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub fn as_str(&self) -> &str {
+        // SAFETY: `from_line` checks the bytes, and `slice` cuts only at character boundaries.
+        unsafe { std::str::from_utf8_unchecked(&self.0) }
+    }
+
+    /// The text's bytes, without a copy.
+    pub fn into_bytes(self) -> Bytes {
+        self.0
+    }
+
+    /// A copy that does not keep the rest of its read buffer alive.
+    pub fn compact(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
+    }
+
+    pub(crate) fn slice(&self, range: Range<usize>) -> Self {
+        Self(self.0.slice_ref(self.as_str()[range].as_bytes()))
+    }
+}
+
+impl std::ops::Deref for Frame {
+    type Target = str;
+
+    #[inline]
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl fmt::Debug for Frame {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(formatter)
+    }
+}
+
+/// Frames on their way out, each followed by a line feed, so that many go in one write.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub(crate) lines: String,
+}
+
+impl Batch {
+    /// Appends a frame as it is.
+    pub fn push(&mut self, frame: &Frame) {
+        self.push_parts(&[frame]);
+    }
+
+    /// Appends the frames of another batch.
+    pub fn append(&mut self, other: &Batch) {
+        self.lines.push_str(&other.lines);
+    }
+
+    pub(crate) fn push_parts(&mut self, parts: &[&str]) {
+        self.lines.reserve(parts.iter().map(|part| part.len()).sum::<usize>() + 1);
+        self.lines.extend(parts.iter().copied());
+        self.lines.push('\n');
+    }
+
+    /// The newline-delimited form.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.lines.as_bytes()
+    }
+
+    /// The frames, for a transport that sends them one by one. They share one copy of the batch.
+    pub fn frames(&self) -> impl Iterator<Item = Frame> + '_ {
+        let shared = Bytes::copy_from_slice(self.as_bytes());
+        let mut start = 0;
+        memchr::memchr_iter(b'\n', self.as_bytes())
+            .map(move |end| Frame(shared.slice(std::mem::replace(&mut start, end + 1)..end)))
+    }
+
+    /// The size in bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// Whether it holds no frame.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    /// Empties it for reuse, and gives back memory that one large frame took.
+    pub fn clear(&mut self) {
+        self.lines.clear();
+        self.lines.shrink_to(1 << 20);
+    }
+}
+
+impl FromIterator<Frame> for Batch {
+    fn from_iter<I: IntoIterator<Item = Frame>>(frames: I) -> Self {
+        let mut batch = Self::default();
+        frames.into_iter().for_each(|frame| batch.push(&frame));
+        batch
+    }
+}

@@ -1,0 +1,212 @@
+//! JSON that stays as it was written, and is decoded only on demand.
+
+pub(crate) mod scan;
+pub(crate) mod string;
+
+use std::{borrow::Cow, fmt};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use crate::Frame;
+use scan::{Scanner, Span};
+
+/// One valid JSON value, with the bytes that its author wrote. Clones share them.
+///
+/// ```
+/// use turnwire_proto::Json;
+///
+/// let json = Json::parse(r#"{"id": 9007199254740993, "text": "half \ud83d"}"#)?;
+/// assert_eq!(json.get("id").unwrap().as_str(), "9007199254740993");
+/// assert_eq!(json.get("text").unwrap().decode::<String>()?, "half \u{fffd}");
+/// # Ok::<(), turnwire_proto::JsonError>(())
+/// ```
+#[derive(Clone)]
+pub struct Json {
+    text: Frame,
+    max_depth: u16,
+}
+
+/// Why text could not be read or written as JSON of the wanted shape.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct JsonError(String);
+
+impl From<serde_json::Error> for JsonError {
+    fn from(error: serde_json::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl Json {
+    /// How deeply a value may nest when it is decoded. Carrying it has no such limit.
+    pub const DEFAULT_MAX_DEPTH: u16 = 128;
+
+    /// Checks that `text` is one JSON value.
+    pub fn parse(text: impl Into<bytes::Bytes>) -> Result<Self, JsonError> {
+        let text = Frame::new(text);
+        let span = Scanner::whole(&text, Scanner::value)
+            .map_err(|at| JsonError(format!("invalid JSON at byte {at}")))?;
+        Ok(Self::checked(text, Self::DEFAULT_MAX_DEPTH).slice(span))
+    }
+
+    /// Serialises `value`.
+    pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, JsonError> {
+        Ok(Self::checked(Frame::new(serde_json::to_vec(value)?), Self::DEFAULT_MAX_DEPTH))
+    }
+
+    /// `null`.
+    pub fn null() -> Self {
+        Self::checked(Frame::new("null"), Self::DEFAULT_MAX_DEPTH)
+    }
+
+    /// An object of these members, each kept as it is written.
+    pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, &'a Json)>) -> Self {
+        let mut text = String::from("{");
+        for (key, value) in members {
+            if text.len() > 1 {
+                text.push(',');
+            }
+            string::quote(key, &mut text);
+            text.push(':');
+            text.push_str(value.as_str());
+        }
+        text.push('}');
+        Self::checked(Frame::from_line(text.into()), Self::DEFAULT_MAX_DEPTH)
+    }
+
+    #[inline]
+    pub(crate) fn checked(text: Frame, max_depth: u16) -> Self {
+        Self { text, max_depth }
+    }
+
+    pub(crate) fn slice(&self, span: Span) -> Self {
+        Self::checked(self.text.slice(span.range()), self.max_depth)
+    }
+
+    /// The JSON text.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The JSON text as a frame.
+    pub fn as_frame(&self) -> &Frame {
+        &self.text
+    }
+
+    /// Whether it is `null`.
+    pub fn is_null(&self) -> bool {
+        self.as_str() == "null"
+    }
+
+    /// The text of a string; `None` for any other value.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        let inside = self.as_str().strip_prefix('"')?.strip_suffix('"')?;
+        Some(string::unescape(inside))
+    }
+
+    /// A member of an object; `None` if it is absent, or this is no object.
+    pub fn get(&self, key: &str) -> Option<Json> {
+        let mut found = None;
+        self.for_each_member(|name, value| {
+            if name == key.as_bytes() {
+                found = Some(value);
+            }
+        });
+        found.map(|span| self.slice(span))
+    }
+
+    /// The text of a member that is a string.
+    pub fn get_text(&self, key: &str) -> Option<String> {
+        Some(self.get(key)?.text()?.into_owned())
+    }
+
+    /// The members of an object, in order; none for any other value.
+    pub fn members(&self) -> Vec<(String, Json)> {
+        let mut members = Vec::new();
+        self.for_each_member(|name, value| {
+            members.push((String::from_utf8_lossy(name).into_owned(), self.slice(value)));
+        });
+        members
+    }
+
+    fn for_each_member(&self, mut visit: impl FnMut(&[u8], Span)) {
+        Scanner::whole(&self.text, |scanner| {
+            scanner.object(|scanner, key| scanner.value().map(|value| visit(key, value)))
+        })
+        .expect("the text was checked");
+    }
+
+    /// Decodes it. Half of a surrogate pair reads as U+FFFD.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
+        if scan::is_deeper_than(&self.text, self.max_depth.into()) {
+            return Err(JsonError(format!("nested more than {} levels deep", self.max_depth)));
+        }
+        let decode = |text: &str| {
+            let mut deserializer = serde_json::Deserializer::from_str(text);
+            deserializer.disable_recursion_limit();
+            T::deserialize(&mut deserializer)
+        };
+        decode(&self.text).or_else(|error| match string::mend_surrogates(&self.text) {
+            Cow::Owned(mended) => Ok(decode(&mended)?),
+            Cow::Borrowed(_) => Err(error.into()),
+        })
+    }
+
+    /// A copy that does not keep the rest of its read buffer alive.
+    pub fn compact(&self) -> Self {
+        Self::checked(self.text.compact(), self.max_depth)
+    }
+}
+
+impl From<serde_json::Value> for Json {
+    fn from(value: serde_json::Value) -> Self {
+        Self::encode(&value).expect("a value has string keys only")
+    }
+}
+
+impl From<&str> for Json {
+    /// The JSON string with this text.
+    fn from(text: &str) -> Self {
+        let mut quoted = String::new();
+        string::quote(text, &mut quoted);
+        Self::checked(Frame::from_line(quoted.into()), Self::DEFAULT_MAX_DEPTH)
+    }
+}
+
+impl PartialEq for Json {
+    /// Compares the text, so `1.0` is not `1`.
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Json {}
+
+impl Serialize for Json {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.text)
+            .map_err(serde::ser::Error::custom)?
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
+        Self::parse(String::from(raw)).map_err(serde::de::Error::custom)
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
