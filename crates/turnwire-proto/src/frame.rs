@@ -10,13 +10,15 @@ pub struct Frame(Bytes);
 
 impl Frame {
     /// Takes one message. Invalid UTF-8 becomes U+FFFD, and line feeds, which JSON allows only
-    /// between tokens, become spaces.
+    /// between tokens, become tabs, which it allows in the same places.
     pub fn new(bytes: impl Into<Bytes>) -> Self {
         let bytes = bytes.into();
         if memchr::memchr(b'\n', &bytes).is_none() {
             return Self::from_line(bytes);
         }
-        Self::from_line(bytes.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }).collect())
+        Self::from_line(
+            bytes.iter().map(|&byte| if byte == b'\n' { b'\t' } else { byte }).collect(),
+        )
     }
 
     #[inline]

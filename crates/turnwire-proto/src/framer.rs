@@ -15,8 +15,8 @@ const LARGEST_READ: usize = 256 << 10;
 /// A splitter for newline-delimited JSON. Any chunking of the same bytes gives the same frames, in
 /// linear time.
 ///
-/// It skips blank lines, and strips white space, byte-order marks and terminal escape codes around
-/// a frame. Lines of log text come out as frames too, cut short if they pass the limit;
+/// It skips blank lines, and strips a byte-order mark before a frame, and white space and terminal
+/// escape codes around it. Lines of log text come out as frames too, cut short past the limit;
 /// [`Message::parse`](crate::Message::parse) tells them apart.
 ///
 /// ```
@@ -87,6 +87,9 @@ impl Framer {
 
     /// Room to read into, which saves the copy that [`push`](Self::push) makes.
     pub fn room(&mut self) -> impl BufMut + Send + '_ {
+        if self.state == State::Failed {
+            self.buffer.clear();
+        }
         // Rewinding keeps the buffer in the cache; it works once all frames in it are dropped.
         let rewound = self.buffer.try_reclaim(self.read_size);
         if !rewound && self.buffer.capacity() - self.buffer.len() < self.read_size / 4 {
@@ -128,8 +131,9 @@ impl Framer {
                     return self.cut_short(content).map(Some);
                 }
                 let mut line = self.buffer.split_to(length + 1).freeze();
-                if length > LARGEST_READ {
-                    // The frame alone keeps the large allocation, and frees it.
+                if length > LARGEST_READ.max(self.buffer.len()) {
+                    // The frame alone keeps the large allocation, and frees it. Copying a rest that
+                    // is longer than the frame would take quadratic time.
                     self.buffer = BytesMut::from(&self.buffer[..]);
                 }
                 if !content.is_empty() {

@@ -71,7 +71,8 @@ pub struct Delivery<P, O> {
 pub struct DeliveryLimits {
     /// With this much queued for turns, the reader pauses unless a consumer is starved. 1 MiB.
     pub pause_bytes: usize,
-    /// Past this much, the turn that is furthest behind fails. 128 MiB.
+    /// Past this much, not counting the batch that each owner has in hand, the turn that is
+    /// furthest behind fails. 128 MiB.
     pub max_queued_bytes: usize,
     /// How far a subscriber may fall behind, not counting its largest update. 16 MiB.
     pub max_subscriber_bytes: usize,
@@ -203,7 +204,7 @@ impl<P, O> Delivery<P, O> {
         self.subscribers.close();
     }
 
-    /// How many bytes are queued for turns.
+    /// How many bytes are queued for turns, or in their owners' hands.
     pub fn queued_bytes(&self) -> usize {
         self.turns.bytes()
     }
@@ -289,6 +290,12 @@ impl<P, O> Delivery<P, O> {
 
     /// Adds a subscriber.
     pub fn subscribe(&mut self, scope: Scope<'_>) -> SubscriberId {
+        if let Scope::Session(session) = scope
+            && !self.stamper.knows(session)
+        {
+            // It may come before the response that names its session.
+            self.subscribers.add_session(session, self.early.claim(session));
+        }
         self.subscribers.subscribe(scope)
     }
 

@@ -19,6 +19,8 @@ pub(super) struct TurnQueues<P, O> {
     queues: HashMap<TurnToken, Queue<P, O>>,
     /// Queued or in an owner's hands, over all turns.
     bytes: usize,
+    /// The part of `bytes` that is in owners' hands.
+    taken_bytes: usize,
     /// Consumers that wait with nothing to read.
     starved: usize,
     paused_reader: Option<Waker>,
@@ -51,7 +53,7 @@ pub(super) struct GivenUp<'a> {
 impl<P, O> TurnQueues<P, O> {
     pub fn new(limits: DeliveryLimits) -> Self {
         let (queues, spares) = Default::default();
-        Self { queues, bytes: 0, starved: 0, paused_reader: None, spares, limits }
+        Self { queues, bytes: 0, taken_bytes: 0, starved: 0, paused_reader: None, spares, limits }
     }
 
     pub fn open(&mut self, token: TurnToken, session: &str) {
@@ -103,9 +105,11 @@ impl<P, O> TurnQueues<P, O> {
         Some(queue)
     }
 
+    /// A batch in an owner's hands cannot be given up. If it counted here, other turns would fail
+    /// in its place.
     #[inline]
     pub fn is_overfull(&self) -> bool {
-        self.bytes > self.limits.max_queued_bytes
+        self.bytes - self.taken_bytes > self.limits.max_queued_bytes
     }
 
     /// Drops the updates of the turn that is furthest behind, and ends its stream.
@@ -124,15 +128,18 @@ impl<P, O> TurnQueues<P, O> {
         let Some(queue) = self.queues.get_mut(&token).filter(|_| reader.batch.is_empty()) else {
             return Poll::Ready(());
         };
+        self.taken_bytes -= queue.taken_bytes;
         self.bytes -= std::mem::take(&mut queue.taken_bytes);
         let spent = queue.take_batch(&mut reader.batch);
         if spent.capacity() > 0 && self.spares.len() < MAX_SPARES {
             self.spares.push(spent);
         }
+        self.taken_bytes += queue.taken_bytes;
         let mut poll = Poll::Ready(());
         if let Some(outcome) = queue.outcome.take_if(|_| queue.events.is_empty()) {
             reader.ending = Some((queue.count, outcome));
             self.bytes -= queue.taken_bytes;
+            self.taken_bytes -= queue.taken_bytes;
             self.queues.remove(&token);
         } else if reader.batch.is_empty() {
             queue.starved_owner = waker.cloned();
@@ -152,6 +159,7 @@ impl<P, O> TurnQueues<P, O> {
         self.stop_waiting(token);
         if let Some(queue) = self.queues.remove(&token) {
             self.bytes -= queue.queued_bytes + queue.taken_bytes;
+            self.taken_bytes -= queue.taken_bytes;
             self.resume_reader();
         }
     }
