@@ -1,4 +1,4 @@
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A role in ACP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,30 @@ impl Handshake {
             Gate::Agent(path) => is_yes(self.agent.pointer(path)),
             // An empty list may be filled by a later update.
             Gate::Session(member) => session.is_some_and(|session| !session[member].is_null()),
+        }
+    }
+
+    /// Opens a gate in one half of a handshake; of several ways through it, the first.
+    pub fn advertise(half: &mut Value, gate: Gate) {
+        let (Gate::Client(&[pointer, ..]) | Gate::Agent(pointer)) = gate else { return };
+        const SAID_WITH_TRUE: [&str; 4] =
+            ["readTextFile", "writeTextFile", "terminal", "loadSession"];
+        let mut keys = pointer[1..].rsplit('/').peekable();
+        let is_flag = keys.peek().is_some_and(|key| SAID_WITH_TRUE.contains(key));
+        let yes = if is_flag { json!(true) } else { json!({}) };
+        Self::merge(half, keys.fold(yes, |inner, key| json!({ key: inner })));
+    }
+
+    /// Lays `more` over `capabilities`, object by object. A null changes nothing.
+    pub fn merge(capabilities: &mut Value, more: Value) {
+        match (capabilities, more) {
+            (_, Value::Null) => {}
+            (Value::Object(members), Value::Object(more)) => {
+                for (key, value) in more {
+                    Self::merge(members.entry(key).or_insert(Value::Null), value);
+                }
+            }
+            (capabilities, more) => *capabilities = more,
         }
     }
 }

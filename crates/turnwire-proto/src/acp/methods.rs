@@ -22,6 +22,11 @@ impl Method {
     pub fn named(name: &str) -> Option<&'static Method> {
         METHODS.iter().find(|method| method.name == name)
     }
+
+    /// The gate of a method; one that the table does not have is open.
+    pub fn gate_of(name: &str) -> Gate {
+        Self::named(name).map_or(Gate::Open, |method| method.gate)
+    }
 }
 
 /// The parameters of a request, which name its method and its result. Implement it to give an
@@ -69,8 +74,8 @@ const HEARS: bool = false;
 
 const AUTH_STATUS: Gate = Gate::Agent("/agentCapabilities/auth/status");
 const TERMINAL: Gate = Gate::Client(&["/clientCapabilities/terminal"]);
-const ELICIT_FORM: &str = "/clientCapabilities/elicitation/form";
-const ELICIT_URL: &str = "/clientCapabilities/elicitation/url";
+pub(super) const ELICIT_FORM: &str = "/clientCapabilities/elicitation/form";
+pub(super) const ELICIT_URL: &str = "/clientCapabilities/elicitation/url";
 
 methods! {
     AGENT ANSWERS "session/prompt", Gate::Open, PromptRequest => PromptResponse;

@@ -1,5 +1,6 @@
 //! What is particular to ACP version 1: its methods, capabilities, updates and stop reasons.
 
+mod fields;
 mod handshake;
 mod methods;
 mod stop_reason;

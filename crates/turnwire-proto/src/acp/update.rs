@@ -13,7 +13,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct RawUpdate {
     frame: Json,
-    params: Span,
+    meta: Span,
     session: Span,
     update: Span,
     /// Absent unless the content is a block of text.
@@ -26,6 +26,7 @@ pub struct RawUpdate {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct UpdateSpans {
     pub params: Span,
+    meta: Span,
     session: Span,
     update: Span,
     kind: Span,
@@ -41,6 +42,7 @@ impl UpdateSpans {
         self.params = scanner.object(|scanner, key| {
             match key {
                 b"sessionId" => self.session = scanner.value()?,
+                b"_meta" => self.meta = scanner.value()?,
                 b"update" => self.scan_update(scanner)?,
                 _ => _ = scanner.value()?,
             }
@@ -96,7 +98,7 @@ impl RawUpdate {
         let text = if is_text { spans.text } else { Span::default() };
         Self {
             frame,
-            params: spans.params,
+            meta: spans.meta,
             session: spans.session,
             update: spans.update,
             text,
@@ -146,9 +148,15 @@ impl RawUpdate {
         &self.frame.as_str()[self.update.range()]
     }
 
-    /// The notification's parameters, which may have a `_meta` beside the update.
+    /// The notification's parameters.
     pub fn params(&self) -> Json {
-        self.frame.slice(self.params)
+        self.frame.get("params").expect("an update has parameters")
+    }
+
+    /// The `_meta` beside the update, untouched.
+    #[inline]
+    pub fn meta(&self) -> Option<Json> {
+        self.meta.is_present().then(|| self.frame.slice(self.meta))
     }
 
     /// The whole notification.

@@ -1,4 +1,4 @@
-use crate::Gate;
+use crate::{Gate, Json};
 
 const PLANS: Gate = Gate::Client(&["/clientCapabilities/plan"]);
 const NOTICES: Gate = Gate::Client(&["/clientCapabilities/session/notices"]);
@@ -44,6 +44,20 @@ macro_rules! update_kinds {
             }
         }
     };
+}
+
+impl UpdateKind {
+    /// The kind of an update object.
+    pub fn of(update: &Json) -> Self {
+        // Serialisers put the tag first, which saves scanning what may be a large image.
+        let leading = update.as_str().strip_prefix(r#"{"sessionUpdate":""#);
+        match leading.and_then(|rest| rest.split_once('"')).map(|(tag, _)| Self::named(tag)) {
+            None | Some(Self::Unknown) => {
+                update.get_text("sessionUpdate").map_or(Self::Unknown, |tag| Self::named(&tag))
+            }
+            Some(kind) => kind,
+        }
+    }
 }
 
 update_kinds! {

@@ -154,6 +154,12 @@ impl Json {
         })
     }
 
+    /// Decodes a result. Peers write an empty one as `null` as often as `{}`.
+    pub fn decode_result<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
+        self.decode()
+            .or_else(|error| if self.is_null() { Self::object([]).decode() } else { Err(error) })
+    }
+
     /// A copy that does not keep the rest of its read buffer alive.
     pub fn compact(&self) -> Self {
         Self::checked(self.text.compact(), self.max_depth)

@@ -40,6 +40,11 @@ impl<T> RequestTable<T> {
         self.open.remove(&id.number()?)
     }
 
+    /// Whether this table minted `id`, be the request open or not.
+    pub fn has_minted(&self, id: &Id) -> bool {
+        id.number().is_some_and(|number| (1..=self.last_id).contains(&number))
+    }
+
     /// Ends every request, oldest first, as when the connection closes.
     pub fn drain(&mut self) -> Vec<T> {
         let mut open: Vec<_> = self.open.drain().collect();

@@ -1,0 +1,112 @@
+//! Routes what the agent sends, on the reader.
+
+use std::collections::HashMap;
+
+use turnwire_proto::{Id, Malformed, Message, Method, RawUpdate};
+
+use super::{Client, Diagnostic, PermissionRequest, builder::RequestHandler, diagnostic::excerpt};
+use crate::{
+    CloseReason, Json, Request, RpcError,
+    connection::{Mailbox, Parsed, Responder, Role},
+    schema::RequestPermissionRequest,
+};
+
+/// What goes to user code in order, beside updates.
+pub(super) enum Note {
+    Notification(String, Json),
+    Diagnostic(Diagnostic),
+}
+
+pub(super) struct Inbound {
+    pub client: Client,
+    pub handlers: HashMap<String, RequestHandler>,
+    pub notes: Mailbox<Note>,
+}
+
+impl Role for Inbound {
+    async fn may_read(&mut self) {
+        let delivery = &self.client.shared.delivery;
+        std::future::poll_fn(|context| delivery.lock().poll_may_read(context.waker())).await;
+    }
+
+    fn handle(&mut self, messages: impl Iterator<Item = Parsed>) -> Result<(), CloseReason> {
+        let mut delivery = self.client.shared.delivery.lock();
+        for message in messages {
+            if let Ok(Message::Update(update)) = message {
+                delivery.handle_update(update);
+            } else {
+                delivery.handle_other_frame();
+                parking_lot::MutexGuard::unlocked(&mut delivery, || self.handle_other(message))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Inbound {
+    fn handle_other(&self, message: Parsed) -> Result<(), CloseReason> {
+        let connection = &self.client.shared.connection;
+        match message {
+            Ok(Message::Update(_)) => unreachable!("updates are stamped in `handle`"),
+            Ok(Message::Response { id, result }) => {
+                let error = result.as_ref().err().cloned();
+                // A call that we withdrew may still be answered, and that is no news.
+                if !connection.complete(&id, result) && !connection.was_called(&id) {
+                    let error = error.map_or_else(String::new, |error| format!(", {error}"));
+                    self.diagnose(Diagnostic::StrayResponse(excerpt(format!("id {id}{error}"))));
+                }
+            }
+            Ok(Message::Request { id, method, params }) => self.handle_request(id, &method, params),
+            Ok(Message::Notification { method, params }) if method == RawUpdate::METHOD => {
+                self.diagnose(Diagnostic::StrayUpdate(excerpt(params.as_str())));
+            }
+            Ok(Message::Notification { method, params }) => {
+                if !connection.handle_own_notification(&method, &params) {
+                    let bytes = method.len() + params.as_str().len();
+                    self.notes.post(Note::Notification(method, params.compact()), bytes);
+                }
+            }
+            Err(Malformed::Broken { at }) => return Err(CloseReason::BrokenFrame { at }),
+            Err(Malformed::Text(frame) | Malformed::Invalid { frame, .. }) => {
+                self.diagnose(Diagnostic::Noise(excerpt(frame.as_str())));
+            }
+        }
+        Ok(())
+    }
+
+    fn handle_request(&self, id: Id, method: &str, params: Json) {
+        let connection = &self.client.shared.connection;
+        let is_offered = connection.allows(Method::gate_of(method), None);
+        let handler = self.handlers.get(method).filter(|_| is_offered).cloned();
+        if handler.is_none() && method != RequestPermissionRequest::METHOD {
+            return connection.refuse(&id, RpcError::method_not_found(method));
+        }
+        if let Err(refusal) = connection.check_room(&id, &params) {
+            return connection.refuse(&id, refusal);
+        }
+        let responder = connection.accept(id, &params, None);
+        let Some(handler) = handler else { return self.handle_permission(responder, &params) };
+        let client = self.client.clone();
+        tokio::spawn(responder.run(async move { handler(client, params).await }));
+    }
+
+    fn handle_permission(&self, responder: Responder, params: &Json) {
+        let shared = &self.client.shared;
+        let Some(request) = PermissionRequest::read(responder, params) else { return };
+        let id = request.session_id().0.clone();
+        let mut delivery = shared.delivery.lock();
+        let Some(session) = delivery.open_turn_of(&id).and_then(|_| shared.session(&id)) else {
+            let call = excerpt(request.tool_call_json().as_str());
+            return self.diagnose(Diagnostic::UnattendedPermission(call));
+        };
+        let mut dialogs = session.dialogs.lock();
+        dialogs.add(request.key(), &shared.connection);
+        if !dialogs.is_cancelled {
+            _ = delivery.queue_permission(&id, request);
+        }
+    }
+
+    fn diagnose(&self, diagnostic: Diagnostic) {
+        self.notes.post(Note::Diagnostic(diagnostic), 1024);
+    }
+}

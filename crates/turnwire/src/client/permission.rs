@@ -1,0 +1,169 @@
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    Json, RpcError,
+    connection::{Connection, RequestKey, Responder},
+    schema::{SessionId, ToolCallUpdate},
+};
+
+/// The agent asks whether a tool call may go ahead, and waits for the answer.
+///
+/// Answers go by an option's *kind*, never its position. Dropping the request rejects it.
+pub struct PermissionRequest(Box<Open>);
+
+struct Open {
+    responder: Responder,
+    session_id: SessionId,
+    tool_call: Json,
+    options: Vec<PermissionChoice>,
+    is_answered: bool,
+}
+
+/// One of the answers that a [`PermissionRequest`] offers.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PermissionChoice {
+    /// What to pass to [`PermissionRequest::select`].
+    pub option_id: String,
+    /// The label for a person.
+    #[serde(default)]
+    pub name: String,
+    /// `allow_once`, `allow_always`, `reject_once`, `reject_always`, or one that ACP does not have.
+    #[serde(default)]
+    pub kind: String,
+}
+
+impl PermissionChoice {
+    /// Whether choosing it lets the tool call go ahead.
+    pub fn allows(&self) -> bool {
+        matches!(self.kind.as_str(), "allow_once" | "allow_always")
+    }
+}
+
+impl PermissionRequest {
+    /// Answers a request that cannot be read with an error.
+    pub(super) fn read(mut responder: Responder, params: &Json) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Params {
+            session_id: SessionId,
+            tool_call: Json,
+            options: Vec<PermissionChoice>,
+        }
+        let params =
+            params.decode().map_err(|error| responder.respond(&Err(RpcError::from(error))));
+        let Params { session_id, tool_call, options } = params.ok()?;
+        Some(Self(Box::new(Open { responder, session_id, tool_call, options, is_answered: false })))
+    }
+
+    pub(super) fn key(&self) -> RequestKey {
+        self.0.responder.key()
+    }
+
+    /// The session that asks.
+    pub fn session_id(&self) -> &SessionId {
+        &self.0.session_id
+    }
+
+    /// The tool call's title, if the request repeats it.
+    pub fn title(&self) -> Option<String> {
+        self.0.tool_call.get_text("title")
+    }
+
+    /// The tool call. It may have only an id, and leave the rest to earlier updates.
+    pub fn tool_call(&self) -> Result<ToolCallUpdate, crate::Error> {
+        Ok(self.0.tool_call.decode()?)
+    }
+
+    /// The same, as the agent wrote it.
+    pub fn tool_call_json(&self) -> &Json {
+        &self.0.tool_call
+    }
+
+    /// The answers on offer.
+    pub fn options(&self) -> &[PermissionChoice] {
+        &self.0.options
+    }
+
+    /// The first option of a kind, such as `allow_always`.
+    pub fn option(&self, kind: &str) -> Option<&PermissionChoice> {
+        self.0.options.iter().find(|option| option.kind == kind)
+    }
+
+    /// Allows it this once. If the agent offers no such option it is rejected, rather than allowed
+    /// for ever.
+    pub fn allow(self) {
+        if let Some(option) = self.option("allow_once").cloned() {
+            self.select(&option.option_id);
+        }
+    }
+
+    /// Rejects it this once; if the agent offers no such option, answers `cancelled`.
+    pub fn reject(self) {}
+
+    /// Chooses an option by its id; one that is not on offer rejects. Says whether that choice
+    /// reached the agent, which it does not after the request is [withdrawn](Self::withdrawn).
+    pub fn select(mut self, option_id: &str) -> bool {
+        self.options().iter().any(|option| option.option_id == option_id)
+            && self.answer(Some(option_id))
+    }
+
+    fn answer(&mut self, option_id: Option<&str>) -> bool {
+        self.0.is_answered = true;
+        self.0.responder.respond(&Ok(outcome(option_id)))
+    }
+
+    /// Completes when an answer no longer counts: the agent withdrew the request, or the turn was
+    /// cancelled or has ended. Take the dialog down then.
+    pub async fn withdrawn(&self) {
+        self.0.responder.cancelled().cancelled().await;
+    }
+}
+
+impl Drop for PermissionRequest {
+    fn drop(&mut self) {
+        if !self.0.is_answered {
+            let rejection = self.option("reject_once").map(|option| option.option_id.clone());
+            self.answer(rejection.as_deref());
+        }
+    }
+}
+
+impl std::fmt::Debug for PermissionRequest {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("PermissionRequest").field(&self.0.tool_call).finish()
+    }
+}
+
+fn outcome(option_id: Option<&str>) -> Json {
+    Json::from(match option_id {
+        Some(id) => json!({ "outcome": { "outcome": "selected", "optionId": id } }),
+        None => json!({ "outcome": { "outcome": "cancelled" } }),
+    })
+}
+
+/// The permission requests of a session's turn, which a cancel must settle.
+#[derive(Default)]
+pub(super) struct Dialogs {
+    asked: Vec<RequestKey>,
+    pub is_cancelled: bool,
+}
+
+impl Dialogs {
+    pub fn begin_turn(&mut self) {
+        self.is_cancelled = false;
+    }
+
+    pub fn add(&mut self, key: RequestKey, connection: &Connection) {
+        self.asked.push(key);
+        if self.is_cancelled {
+            self.cancel(connection);
+        }
+    }
+
+    pub fn cancel(&mut self, connection: &Connection) {
+        self.is_cancelled = true;
+        self.asked.drain(..).for_each(|key| connection.settle(key, &Ok(outcome(None))));
+    }
+}

@@ -1,0 +1,197 @@
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use turnwire_proto::{Gate, Scope};
+
+use super::{
+    Client, Subscription, Turn, TurnOutcome,
+    permission::Dialogs,
+    shared::{Response, Shared},
+};
+use crate::{
+    Error, Json, Notification, Request, TurnToken,
+    schema::{
+        CancelNotification, CloseSessionRequest, ContentBlock, PromptRequest, SessionConfigId,
+        SessionConfigOption, SessionConfigOptionValue, SessionId, SessionModeId, SessionModeState,
+        SetSessionConfigOptionRequest, SetSessionModeRequest,
+    },
+};
+
+/// A conversation with an agent. Clones share it.
+#[derive(Clone)]
+pub struct Session {
+    pub(super) client: Client,
+    pub(super) state: Arc<SessionState>,
+}
+
+pub(super) struct SessionState {
+    pub id: SessionId,
+    pub roots: Mutex<Vec<PathBuf>>,
+    /// The result that opened it.
+    pub settings: OnceLock<Value>,
+    /// Held from a prompt to its response, so that the next waits its turn.
+    pub floor: Arc<tokio::sync::Mutex<()>>,
+    pub dialogs: Mutex<Dialogs>,
+}
+
+impl SessionState {
+    pub fn new(id: &str) -> Self {
+        let (roots, settings, floor, dialogs) = Default::default();
+        Self { id: SessionId::new(id), roots, settings, floor, dialogs }
+    }
+
+    /// Cancels the open turn, or only `turn` if that is given.
+    pub fn cancel(&self, shared: &Shared, turn: Option<TurnToken>) {
+        // Under this lock no turn can open or close, so a late cancel never hits the next one.
+        let delivery = shared.delivery.lock();
+        let mut dialogs = self.dialogs.lock();
+        let is_due =
+            |turn| delivery.open_turn_of(&self.id.0) == Some(turn) && !dialogs.is_cancelled;
+        if turn.is_none_or(is_due) {
+            let params = Json::object([("sessionId", &Json::from(&*self.id.0))]);
+            _ = shared
+                .connection
+                .outbox
+                .push(|batch| batch.notification(CancelNotification::METHOD, &params));
+            dialogs.cancel(&shared.connection);
+        }
+    }
+}
+
+/// What a prompt says: text, or any content blocks.
+#[derive(Clone, Debug)]
+pub struct Prompt(pub Vec<ContentBlock>);
+
+impl From<&str> for Prompt {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<&String> for Prompt {
+    fn from(text: &String) -> Self {
+        text.clone().into()
+    }
+}
+
+impl From<String> for Prompt {
+    fn from(text: String) -> Self {
+        Self(vec![text.into()])
+    }
+}
+
+impl From<Vec<ContentBlock>> for Prompt {
+    fn from(blocks: Vec<ContentBlock>) -> Self {
+        Self(blocks)
+    }
+}
+
+impl Session {
+    pub(super) fn new(client: Client, state: Arc<SessionState>) -> Self {
+        Self { client, state }
+    }
+
+    /// Takes the response to a load or a resume.
+    pub(super) fn reopened(&self, response: Response) -> Result<Self, Error> {
+        match response.and_then(|result| Ok(result.decode()?)) {
+            Ok(settings) => _ = self.state.settings.set(settings),
+            Err(error) => {
+                if self.state.settings.get().is_none() {
+                    self.client.shared.forget_session(&self.id().0);
+                }
+                return Err(error);
+            }
+        }
+        Ok(self.clone())
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &SessionId {
+        &self.state.id
+    }
+
+    /// Its connection.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Its working directory, then any additional ones.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        self.state.roots.lock().clone()
+    }
+
+    /// Sends a prompt, and gives the turn. If another is running on this session, it first waits
+    /// for that one's response.
+    pub async fn prompt(&self, prompt: impl Into<Prompt>) -> Result<Turn, Error> {
+        self.prompt_with(PromptRequest::new(self.id().clone(), prompt.into().0)).await
+    }
+
+    /// The same, for a request with a `_meta`. It goes to this session, whichever it names.
+    pub async fn prompt_with(&self, mut request: PromptRequest) -> Result<Turn, Error> {
+        request.session_id = self.id().clone();
+        for (what, gate) in request.prompt.iter().filter_map(Gate::of_content) {
+            self.client.shared.connection.require(what, gate, None)?;
+        }
+        let finish = |_: &Session, response: Response| TurnOutcome::read(response?);
+        Turn::start(self.clone(), PromptRequest::METHOD, Json::encode(&request)?, finish).await
+    }
+
+    /// Asks the agent to end the running turn, and settles its open permission requests. The
+    /// turn's stream goes on until the agent answers.
+    pub fn cancel(&self) {
+        self.state.cancel(&self.client.shared, None);
+    }
+
+    /// This session's updates from now on, in turns and between them. The first subscriber also
+    /// gets those that came outside turns before it subscribed, such as the slash commands.
+    pub fn subscribe(&self) -> Subscription {
+        Subscription::new(self.client.clone(), Scope::Session(&self.id().0))
+    }
+
+    /// The modes as they were when it opened.
+    pub fn modes(&self) -> Option<SessionModeState> {
+        self.setting("modes")
+    }
+
+    /// The configuration options, such as the model, as they were when it opened.
+    pub fn config_options(&self) -> Vec<SessionConfigOption> {
+        let options: Vec<Value> = self.setting("configOptions").unwrap_or_default();
+        options.into_iter().filter_map(|option| serde_json::from_value(option).ok()).collect()
+    }
+
+    fn setting<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
+        T::deserialize(self.state.settings.get()?.get(name)?).ok()
+    }
+
+    /// Switches to one of its [`modes`](Self::modes).
+    pub async fn set_mode(&self, mode: impl Into<SessionModeId>) -> Result<(), Error> {
+        self.client.call(SetSessionModeRequest::new(self.id().clone(), mode)).await.map(drop)
+    }
+
+    /// Sets one of its [`config_options`](Self::config_options), and gives them all as they now are.
+    pub async fn set_config_option(
+        &self,
+        option: impl Into<SessionConfigId>,
+        value: impl Into<SessionConfigOptionValue>,
+    ) -> Result<Vec<SessionConfigOption>, Error> {
+        let request = SetSessionConfigOptionRequest::new(self.id().clone(), option, value);
+        Ok(self.client.call(request).await?.config_options)
+    }
+
+    /// Ends any running turn, and frees the session in the agent and here.
+    pub async fn close(self) -> Result<(), Error> {
+        self.client.call(CloseSessionRequest::new(self.id().clone())).await?;
+        self.client.shared.forget_session(&self.id().0);
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Session").field(&self.id().0).finish()
+    }
+}

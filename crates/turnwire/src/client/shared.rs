@@ -1,0 +1,64 @@
+//! What a client's handles and its reader share.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use turnwire_proto::{Delivery, Gate, Method};
+
+use super::{PermissionRequest, session::SessionState};
+use crate::{Error, Json, connection::Connection};
+
+pub(super) type Response = Result<Json, Error>;
+
+pub(super) struct Shared {
+    pub connection: Arc<Connection>,
+    /// The parameters of `initialize`.
+    pub hello: Value,
+    pub delivery: Mutex<Delivery<PermissionRequest, Response>>,
+    pub sessions: Mutex<HashMap<Arc<str>, Arc<SessionState>>>,
+    pub handlers_done: CancellationToken,
+}
+
+impl Shared {
+    pub fn session(&self, id: &str) -> Option<Arc<SessionState>> {
+        self.sessions.lock().get(id).cloned()
+    }
+
+    pub fn forget_session(&self, id: &str) {
+        self.sessions.lock().remove(id);
+        self.delivery.lock().remove_session(id);
+    }
+
+    pub fn check(&self, method: &str, params: &Json) -> Result<(), Error> {
+        let session = matches!(Method::gate_of(method), Gate::Session(_))
+            .then(|| self.session(&params.get_text("sessionId")?))
+            .flatten();
+        let settings = session.as_ref().and_then(|session| session.settings.get());
+        self.connection.check_outbound(method, params, settings)
+    }
+
+    pub async fn call_then<T: Send + 'static>(
+        &self,
+        method: &str,
+        params: &Json,
+        finish: impl FnOnce(Response) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.check(method, params)?;
+        self.starved_while(self.connection.call_then(method, params, finish)).await
+    }
+
+    /// Awaits something that only reading on can bring, so the reader must not pause meanwhile.
+    pub async fn starved_while<T>(&self, awaited: impl Future<Output = T>) -> T {
+        struct Starved<'a>(&'a Shared);
+        impl Drop for Starved<'_> {
+            fn drop(&mut self) {
+                self.0.delivery.lock().stop_waiting_on_response();
+            }
+        }
+        self.delivery.lock().start_waiting_on_response();
+        let _starved = Starved(self);
+        awaited.await
+    }
+}

@@ -1,0 +1,210 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use tokio::task::AbortHandle;
+use turnwire_proto::TurnReader;
+
+use super::{PermissionRequest, Session, shared::Response};
+use crate::{Error, Json, Request, StopReason, TurnToken, schema::PromptRequest};
+
+/// One item of a [`Turn`]: `Update(update)`, `Permission(request)`, or last of all `End { count }`.
+pub type TurnEvent = turnwire_proto::TurnEvent<PermissionRequest>;
+
+/// One prompt's stream: its updates and permission requests in the order written, then one end
+/// marker, then the [`outcome`](Self::outcome). That holds however the turn ends.
+///
+/// Reading slowly slows the agent, and costs no memory. Dropping it cancels the turn.
+/// A session's history, from [`Client::load_session`](super::Client::load_session), is a
+/// `Turn<Session>`.
+#[must_use = "dropping a turn cancels it"]
+pub struct Turn<O = TurnOutcome> {
+    session: Session,
+    reader: TurnReader<PermissionRequest, Response>,
+    finish: fn(&Session, Response) -> Result<O, Error>,
+    is_prompt: bool,
+    deadline: Option<AbortHandle>,
+}
+
+/// How a turn ended, when the agent answered its prompt.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TurnOutcome {
+    /// Why it stopped.
+    pub stop_reason: StopReason,
+    /// The whole result, with any usage or `_meta`.
+    pub result: Json,
+}
+
+impl TurnOutcome {
+    pub(super) fn read(result: Json) -> Result<Self, Error> {
+        let reason = result.get("stopReason");
+        let Some(name) = reason.as_ref().and_then(Json::text) else {
+            return Err(crate::RpcError::internal("The agent's response has no stopReason").into());
+        };
+        Ok(Self { stop_reason: StopReason::from(&*name), result: result.compact() })
+    }
+}
+
+impl<O> Turn<O> {
+    pub(super) async fn start(
+        session: Session,
+        method: &str,
+        params: Json,
+        finish: fn(&Session, Response) -> Result<O, Error>,
+    ) -> Result<Self, Error> {
+        let (shared, state) = (session.client.shared.clone(), session.state.clone());
+        let floor = match state.floor.clone().try_lock_owned() {
+            Ok(floor) => floor,
+            Err(_) => shared.starved_while(state.floor.clone().lock_owned()).await,
+        };
+        if shared.connection.outbox.is_full() {
+            shared.starved_while(shared.connection.outbox.room()).await;
+        }
+        let on_response = Box::new(move |response| {
+            state.dialogs.lock().cancel(&shared.connection);
+            shared.delivery.lock().close_turn(&state.id.0, response);
+            drop(floor);
+        });
+        let reader = {
+            // One step under this lock, so that no cancel falls between the turn and its prompt.
+            let (shared, id) = (&session.client.shared, &session.id().0);
+            let mut delivery = shared.delivery.lock();
+            let reader =
+                delivery.open_turn(id).map_err(|_| Error::Misuse("the session is closed"))?;
+            session.state.dialogs.lock().begin_turn();
+            if let Err(reason) = shared.connection.start_call(method, &params, on_response) {
+                delivery.close_turn(id, Err(reason.into()));
+            }
+            reader
+        };
+        Ok(Self {
+            session,
+            reader,
+            finish,
+            is_prompt: method == PromptRequest::METHOD,
+            deadline: None,
+        })
+    }
+
+    /// The token that this turn's updates are stamped with.
+    pub fn token(&self) -> TurnToken {
+        self.reader.token()
+    }
+
+    /// The next event; `None` after the end marker. Dropping the future loses nothing.
+    #[inline]
+    pub async fn next(&mut self) -> Option<TurnEvent> {
+        /// An owner that turns to something else is no longer a reason to read on.
+        struct Waiting<'a, O>(&'a mut Turn<O>, bool);
+        impl<O> Drop for Waiting<'_, O> {
+            fn drop(&mut self) {
+                if self.1 {
+                    self.0.session.client.shared.delivery.lock().stop_waiting(self.0.token());
+                }
+            }
+        }
+        let mut waiting = Waiting(self, false);
+        std::future::poll_fn(|context| {
+            let event = waiting.0.poll_event(Some(context.waker()));
+            waiting.1 = event.is_pending();
+            event
+        })
+        .await
+    }
+
+    /// The next event if it has already arrived, so that output can be flushed only before a wait.
+    #[inline]
+    pub fn try_next(&mut self) -> Option<TurnEvent> {
+        match self.poll_event(None) {
+            Poll::Ready(event) => event,
+            Poll::Pending => None,
+        }
+    }
+
+    #[inline]
+    fn poll_event(&mut self, waker: Option<&Waker>) -> Poll<Option<TurnEvent>> {
+        let event = self.reader.next_event();
+        if event.is_some() || self.reader.has_ended() {
+            return Poll::Ready(event);
+        }
+        let batch = self.session.client.shared.delivery.lock().poll_turn(&mut self.reader, waker);
+        batch.map(|()| self.reader.next_event())
+    }
+
+    /// How it ended. Events not yet read are skipped, which rejects their permission requests.
+    ///
+    /// # Errors
+    ///
+    /// The agent's error, a closed connection, a deadline, or [`Error::DeliveryGap`] if any update
+    /// is missing.
+    pub async fn outcome(mut self) -> Result<O, Error> {
+        while self.next().await.is_some() {}
+        let response = self.reader.take_outcome().expect("the end marker was read")?;
+        (self.finish)(&self.session, response)
+    }
+}
+
+impl Turn {
+    /// Asks the agent to end this turn, and never a later one. The stream goes on until the agent
+    /// answers, so its last words arrive.
+    pub fn cancel(&self) {
+        self.session.state.cancel(&self.session.client.shared, Some(self.token()));
+    }
+
+    /// Cancels the turn if it still runs after `limit`, and ends its stream with
+    /// [`Error::Deadline`]. By default a turn may take for ever.
+    pub fn deadline(mut self, limit: Duration) -> Self {
+        let (shared, state) = (self.session.client.shared.clone(), self.session.state.clone());
+        let (token, due) = (self.token(), tokio::time::sleep(limit));
+        let timer = tokio::spawn(async move {
+            due.await;
+            shared.delivery.lock().cut_short(token, Err(Error::Deadline));
+            state.cancel(&shared, Some(token));
+        });
+        if let Some(earlier) = self.deadline.replace(timer.abort_handle()) {
+            earlier.abort();
+        }
+        self
+    }
+
+    /// Reads the whole turn, rejecting any permission request, and gives the message's text.
+    pub async fn text(mut self) -> Result<(String, TurnOutcome), Error> {
+        let mut text = String::new();
+        while let Some(event) = self.next().await {
+            if let TurnEvent::Update(update) = event {
+                text.push_str(&update.text().unwrap_or_default());
+            }
+        }
+        Ok((text, self.outcome().await?))
+    }
+}
+
+impl<O> futures_util::Stream for Turn<O> {
+    type Item = TurnEvent;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<TurnEvent>> {
+        self.get_mut().poll_event(Some(context.waker()))
+    }
+}
+
+impl<O> Drop for Turn<O> {
+    fn drop(&mut self) {
+        if let Some(timer) = &self.deadline {
+            timer.abort();
+        }
+        let shared = &self.session.client.shared;
+        if self.is_prompt {
+            self.session.state.cancel(shared, Some(self.token()));
+        }
+        shared.delivery.lock().abandon(self.token());
+    }
+}
+
+impl<O> std::fmt::Debug for Turn<O> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Turn").field("token", &self.token()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,9 @@
+//! Child processes that leave nothing behind.
+
+mod group;
+mod output;
+mod tail;
+
+pub(crate) use group::ProcessGroup;
+pub(crate) use output::Output;
+pub(crate) use tail::Tail;

@@ -1,0 +1,61 @@
+use std::{fmt, os::unix::process::ExitStatusExt, process::ExitStatus};
+
+use turnwire_proto::{FrameTooLarge, ReassemblyOverflow};
+
+/// Why a connection ended.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CloseReason {
+    /// The peer ended its output.
+    #[error("the peer closed the connection")]
+    PeerClosed,
+    /// This side closed it.
+    #[error("the connection was closed")]
+    Closed,
+    /// The peer's process ended.
+    #[error("the agent {0}")]
+    Exited(Box<Exit>),
+    /// The peer sent a frame past the limit.
+    #[error(transparent)]
+    FrameTooLarge(#[from] FrameTooLarge),
+    /// The peer sent a message that is not valid JSON, so something was lost.
+    #[error("a message was lost: its JSON is invalid at byte {at}")]
+    BrokenFrame {
+        /// The offset of the first byte that does not fit.
+        at: usize,
+    },
+    /// An unordered carrier ran too far ahead of a missing frame.
+    #[error(transparent)]
+    ReassemblyOverflow(#[from] ReassemblyOverflow),
+    /// The link failed.
+    #[error("the connection failed: {0}")]
+    Failed(String),
+}
+
+impl From<std::io::Error> for CloseReason {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// How a process ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// Its exit status.
+    pub status: ExitStatus,
+    /// The last 4 KiB of its standard error. This is the process's own text: it may hold anything.
+    pub stderr_tail: String,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.status.code(), self.status.signal()) {
+            (Some(code), _) => write!(formatter, "exited with status {code}")?,
+            (None, signal) => write!(formatter, "was killed by signal {}", signal.unwrap_or(0))?,
+        }
+        match self.stderr_tail.trim_end() {
+            "" => Ok(()),
+            tail => write!(formatter, "; its last words:\n{tail}"),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::future::{select_all, try_join_all};
+use tokio::sync::Mutex;
+use turnwire_proto::Framer;
+
+use super::{
+    Batch, Carrier, CloseReason, FrameReader, FrameWriter, HOP_ALLOWANCE, Packet, Transport,
+    async_trait,
+};
+
+/// A [`Carrier`] that deals packets out over several transports, such as sockets on different
+/// routes. Each lane keeps its own order, and none keeps order with the others.
+///
+/// Losing one lane ends them all.
+pub struct Lanes {
+    readers: Mutex<Vec<Box<dyn FrameReader>>>,
+    writers: Vec<Mutex<Box<dyn FrameWriter>>>,
+    next_lane: AtomicUsize,
+}
+
+impl Lanes {
+    /// Takes the lanes, in any order.
+    ///
+    /// # Panics
+    ///
+    /// If there are none.
+    pub fn new(lanes: impl IntoIterator<Item = Transport>) -> Self {
+        let (mut readers, writers): (Vec<_>, Vec<_>) =
+            lanes.into_iter().map(|lane| (lane.reader, Mutex::new(lane.writer))).unzip();
+        assert!(!readers.is_empty(), "a carrier needs at least one lane");
+        for reader in &mut readers {
+            reader.limit_frames(Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE);
+        }
+        Self { readers: Mutex::new(readers), writers, next_lane: AtomicUsize::new(0) }
+    }
+}
+
+#[async_trait]
+impl Carrier for Lanes {
+    async fn send(&self, packets: Vec<Packet>) -> Result<(), CloseReason> {
+        let mut batches = vec![Batch::default(); self.writers.len()];
+        let first = self.next_lane.fetch_add(packets.len(), Ordering::Relaxed);
+        for (index, packet) in packets.iter().enumerate() {
+            batches[first.wrapping_add(index) % self.writers.len()].push(&packet.to_json());
+        }
+        let used = self.writers.iter().zip(&batches).filter(|(_, batch)| !batch.is_empty());
+        let writes = used.map(async |(writer, batch)| writer.lock().await.write(batch).await);
+        try_join_all(writes.collect::<Vec<_>>()).await.map(drop)
+    }
+
+    async fn receive(&self, packets: &mut Vec<Packet>) -> Result<(), CloseReason> {
+        let mut readers = self.readers.lock().await;
+        while !readers.is_empty() {
+            let mut reads = Vec::new();
+            for reader in readers.iter_mut() {
+                reads.push(Box::pin(async move {
+                    let mut frames = Vec::new();
+                    reader.read(&mut frames).await.map(|()| frames)
+                }));
+            }
+            let (read, lane, _) = select_all(reads).await;
+            let reader = readers.remove(lane);
+            match read {
+                Ok(frames) => {
+                    // To the back, so that a busy lane starves no other.
+                    readers.push(reader);
+                    let foreign = || CloseReason::Failed("a frame has no envelope".into());
+                    for frame in frames {
+                        packets.push(Packet::from_json(&frame).ok_or_else(foreign)?);
+                    }
+                    return Ok(());
+                }
+                // The peer does likewise, so the other lanes end too, after what they still carry.
+                Err(CloseReason::PeerClosed) => {
+                    for writer in &self.writers {
+                        writer.lock().await.close().await;
+                    }
+                }
+                Err(reason) => return Err(reason),
+            }
+        }
+        Err(CloseReason::PeerClosed)
+    }
+}

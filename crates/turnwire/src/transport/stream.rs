@@ -1,0 +1,98 @@
+//! Newline-delimited frames on a byte stream.
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use turnwire_proto::Framer;
+
+use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, async_trait};
+
+impl Transport {
+    /// Newline-delimited frames on any byte stream, such as the halves of a socket.
+    pub fn stream(
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Self {
+        Self::new(StreamReader::new(input), StreamWriter::new(output))
+    }
+
+    /// Two transports joined to each other, for peers in one process.
+    pub fn pair() -> (Self, Self) {
+        let (near_input, far_output) = tokio::io::duplex(256 << 10);
+        let (far_input, near_output) = tokio::io::duplex(256 << 10);
+        (Self::stream(near_input, near_output), Self::stream(far_input, far_output))
+    }
+}
+
+pub(super) struct StreamReader<R> {
+    input: R,
+    framer: Framer,
+    end: Option<CloseReason>,
+}
+
+impl<R> StreamReader<R> {
+    pub fn new(input: R) -> Self {
+        Self { input, framer: Framer::default(), end: None }
+    }
+}
+
+#[async_trait]
+impl<R: AsyncRead + Send + Unpin + 'static> FrameReader for StreamReader<R> {
+    async fn read(&mut self, frames: &mut Vec<Frame>) -> Result<(), CloseReason> {
+        let before = frames.len();
+        while frames.len() == before {
+            if let Some(reason) = &self.end {
+                return Err(reason.clone());
+            }
+            let read = self.input.read_buf(&mut self.framer.room()).await;
+            match read {
+                Ok(0) => {
+                    self.framer.finish();
+                    self.end = Some(CloseReason::PeerClosed);
+                }
+                Ok(_) => {}
+                Err(error) => self.end = Some(error.into()),
+            }
+            while let Some(frame) = self.framer.next_frame().unwrap_or_else(|too_large| {
+                self.end = Some(too_large.into());
+                None
+            }) {
+                frames.push(frame);
+            }
+        }
+        Ok(())
+    }
+
+    fn limit_frames(&mut self, max_frame_bytes: usize) {
+        self.framer = Framer::new(max_frame_bytes);
+    }
+}
+
+/// `None` after the close: a pipe ends only when it is dropped.
+pub(super) struct StreamWriter<W>(Option<W>);
+
+impl<W> StreamWriter<W> {
+    pub fn new(output: W) -> Self {
+        Self(Some(output))
+    }
+}
+
+#[async_trait]
+impl<W: AsyncWrite + Send + Unpin + 'static> FrameWriter for StreamWriter<W> {
+    async fn write(&mut self, batch: &Batch) -> Result<(), CloseReason> {
+        let output = self.0.as_mut().ok_or(CloseReason::Closed)?;
+        output.write_all(batch.as_bytes()).await?;
+        Ok(output.flush().await?)
+    }
+
+    async fn close(&mut self) {
+        if let Some(mut output) = self.0.take() {
+            _ = output.shutdown().await;
+        }
+    }
+}
+
+/// Asks for a larger pipe, which takes fewer trips through the kernel. A refusal costs only speed.
+pub(super) fn widen(pipe: impl std::os::fd::AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(&pipe, 1 << 20);
+    drop(pipe);
+}
