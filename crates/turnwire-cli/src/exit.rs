@@ -1,0 +1,36 @@
+//! Exit statuses.
+
+use turnwire::StopReason;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Success = 0,
+    Failure = 1,
+    Usage = 2,
+    /// The turn stopped for a reason other than `end_turn`.
+    Stopped = 3,
+    TimedOut = 124,
+    HungUp = 129,
+    Interrupted = 130,
+    /// Whoever read standard output has gone.
+    BrokenPipe = 141,
+    Terminated = 143,
+}
+
+impl From<&StopReason> for Status {
+    fn from(reason: &StopReason) -> Self {
+        if *reason == StopReason::EndTurn { Self::Success } else { Self::Stopped }
+    }
+}
+
+/// A mistake in how the command was called.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}

@@ -1,0 +1,55 @@
+//! The `turnwire` command: arguments, configuration and rendering. Protocol logic lives in the
+//! libraries.
+
+mod agents;
+mod approval;
+mod args;
+mod demo;
+mod exit;
+mod render;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use args::{Arguments, Command};
+use exit::{Status, Usage};
+
+fn main() -> ExitCode {
+    let status = execute(Arguments::parse()).unwrap_or_else(|error| {
+        render::report(&error);
+        if error.is::<Usage>() { Status::Usage } else { Status::Failure }
+    });
+    ExitCode::from(status as u8)
+}
+
+fn execute(arguments: Arguments) -> anyhow::Result<Status> {
+    start_logging()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // As a task, since waking a runtime's main future costs a system call.
+    let status = runtime.block_on(runtime.spawn(dispatch(arguments.command)));
+    // A thread may still be blocked on a terminal or a full pipe.
+    runtime.shutdown_background();
+    status?
+}
+
+async fn dispatch(command: Command) -> anyhow::Result<Status> {
+    match command {
+        Command::Run(options) => run::run(options).await,
+        Command::DemoAgent => {
+            turnwire::agent::serve_stdio(demo::Demo).await?;
+            Ok(Status::Success)
+        }
+    }
+}
+
+fn start_logging() -> Result<(), Usage> {
+    let Ok(filter) = std::env::var("TURNWIRE_LOG") else { return Ok(()) };
+    let filter: Targets =
+        filter.parse().map_err(|error| Usage(format!("TURNWIRE_LOG: {error}")))?;
+    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(layer).with(filter).init();
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! Standard output and standard error, written in order on another thread, so that a paused reader
+//! blocks neither signals nor the connection.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, IsTerminal, Write},
+    os::fd::AsFd,
+    sync::Arc,
+};
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::Style;
+use tokio::task::JoinHandle;
+
+use super::{DIM, inert::printable};
+
+const FULL_BYTES: usize = 256 << 10;
+const ERASE_LINE: &str = "\r\x1b[K";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stream {
+    Output,
+    Error,
+}
+
+/// Text for both streams.
+#[derive(Default)]
+struct Pending {
+    text: String,
+    /// Where each run of text starts, and where it goes.
+    runs: Vec<(usize, Stream)>,
+}
+
+pub struct Console {
+    pending: Pending,
+    spare: Pending,
+    writing: Option<JoinHandle<io::Result<Pending>>>,
+    output: Arc<File>,
+    output_is_terminal: bool,
+    /// Whether standard output may end up on the screen, beside standard error.
+    shares_screen: bool,
+    has_color: bool,
+    /// Which stream left the screen's last line unfinished.
+    open_line: Option<Stream>,
+    output_lacks_line_feed: bool,
+    shows_status: bool,
+}
+
+impl Console {
+    pub fn new() -> io::Result<Self> {
+        let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        Ok(Self {
+            pending: Pending::default(),
+            spare: Pending::default(),
+            writing: None,
+            output_is_terminal: output.is_terminal(),
+            shares_screen: !output.metadata()?.is_file(),
+            output: Arc::new(output),
+            has_color: AutoStream::choice(&io::stderr()) != ColorChoice::Never,
+            open_line: None,
+            output_lacks_line_feed: false,
+            shows_status: false,
+        })
+    }
+
+    /// Whether standard error can show a status line.
+    pub fn is_live(&self) -> bool {
+        io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    }
+
+    /// A piece of the agent's message.
+    #[inline]
+    pub fn message(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        let text = if self.output_is_terminal { printable(text) } else { text.into() };
+        self.to(Stream::Output).push_str(&text);
+        self.output_lacks_line_feed = !text.ends_with('\n');
+        if self.shares_screen {
+            self.open_line = self.output_lacks_line_feed.then_some(Stream::Output);
+        }
+    }
+
+    /// One line of JSON, which `write` appends without its line feed.
+    #[inline]
+    pub fn json(&mut self, write: impl FnOnce(&mut String)) {
+        let is_terminal = self.output_is_terminal;
+        let text = self.to(Stream::Output);
+        let start = text.len();
+        write(text);
+        if is_terminal {
+            let line = text.split_off(start);
+            text.push_str(&printable(&line));
+        }
+        text.push('\n');
+    }
+
+    /// A line of its own on standard error.
+    pub fn note(&mut self, style: Style, line: impl Display) {
+        self.end_line();
+        self.aside(style, &format!("{line}\n"));
+    }
+
+    /// Running text on standard error.
+    pub fn aside(&mut self, style: Style, text: &str) {
+        let style = if self.has_color { style } else { Style::new() };
+        let (text, line_feed) = text.strip_suffix('\n').map_or((text, ""), |text| (text, "\n"));
+        let styled = format!("{style}{}{style:#}{line_feed}", printable(text));
+        self.to(Stream::Error).push_str(&styled);
+        self.open_line = line_feed.is_empty().then_some(Stream::Error);
+    }
+
+    pub fn assume_line_start(&mut self) {
+        self.open_line = None;
+    }
+
+    /// Draws the status line, unless text has the line. The next output erases it.
+    pub fn status(&mut self, line: &str) {
+        if self.open_line.is_none() {
+            let style = if self.has_color { DIM } else { Style::new() };
+            // With wrapping off it takes one row at any width.
+            let line = format!("\x1b[?7l{style}{}{style:#}\x1b[?7h", printable(line));
+            self.to(Stream::Error).push_str(&line);
+            self.shows_status = true;
+        }
+    }
+
+    #[inline]
+    fn to(&mut self, stream: Stream) -> &mut String {
+        if std::mem::take(&mut self.shows_status) {
+            self.pending.to(Stream::Error).push_str(ERASE_LINE);
+        }
+        if self.open_line.is_some_and(|open| open != stream) {
+            self.end_line();
+        }
+        self.pending.to(stream)
+    }
+
+    /// Through standard error, so that the piped message stays as the agent wrote it.
+    fn end_line(&mut self) {
+        if self.open_line.take().is_some() {
+            self.pending.to(Stream::Error).push('\n');
+            self.output_lacks_line_feed &= !self.output_is_terminal;
+        }
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.pending.text.len() >= FULL_BYTES
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
+        if !self.pending.text.is_empty() {
+            self.written().await?;
+            let pending = std::mem::replace(&mut self.pending, std::mem::take(&mut self.spare));
+            let output = self.output.clone();
+            self.writing = Some(tokio::task::spawn_blocking(move || pending.write(&output)));
+        }
+        Ok(())
+    }
+
+    async fn written(&mut self) -> io::Result<()> {
+        if let Some(writing) = &mut self.writing {
+            let written = writing.await;
+            self.writing = None;
+            self.spare = written??;
+        }
+        Ok(())
+    }
+
+    pub async fn drain(&mut self) -> io::Result<()> {
+        self.flush().await?;
+        self.written().await
+    }
+
+    pub async fn finish(&mut self) -> io::Result<()> {
+        if self.output_lacks_line_feed {
+            self.message("\n");
+        }
+        self.end_line();
+        self.to(Stream::Error);
+        self.drain().await
+    }
+}
+
+impl Pending {
+    #[inline]
+    fn to(&mut self, stream: Stream) -> &mut String {
+        if self.runs.last().is_none_or(|(_, last)| *last != stream) {
+            self.runs.push((self.text.len(), stream));
+        }
+        &mut self.text
+    }
+
+    fn write(mut self, mut output: &File) -> io::Result<Self> {
+        let ends = self.runs.iter().skip(1).map(|(start, _)| *start).chain([self.text.len()]);
+        for (&(start, stream), end) in self.runs.iter().zip(ends) {
+            let bytes = &self.text.as_bytes()[start..end];
+            match stream {
+                Stream::Output => output.write_all(bytes)?,
+                // Losing the commentary is no reason to lose the turn.
+                Stream::Error => _ = io::stderr().write_all(bytes),
+            }
+        }
+        self.runs.clear();
+        self.text.clear();
+        self.text.shrink_to(4 * FULL_BYTES);
+        Ok(self)
+    }
+}

@@ -1,0 +1,33 @@
+//! Keeps an agent's text from steering a terminal.
+
+use std::borrow::Cow;
+
+const MAX_LINE_CHARACTERS: usize = 400;
+
+/// The text with each control character but line feed and tab made visible. Going by characters,
+/// it holds however a sequence is split over chunks.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let visible =
+        text.chars().filter(|&character| character != '\r').map(|character| match character {
+            _ if !steers(character) => character,
+            '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(character)).unwrap_or('?'),
+            _ => char::REPLACEMENT_CHARACTER,
+        });
+    visible.collect::<String>().into()
+}
+
+fn steers(character: char) -> bool {
+    // Overrides of writing direction can make a command read as another.
+    let overrides = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    overrides || (character.is_control() && !matches!(character, '\n' | '\t'))
+}
+
+/// A title or a name, cut to one line of bounded length.
+pub fn one_line(text: &str) -> String {
+    let mut characters = text.trim().chars().map(|it| if it == '\n' { '⏎' } else { it });
+    let line: String = characters.by_ref().take(MAX_LINE_CHARACTERS).collect();
+    if characters.next().is_some() { line + "…" } else { line }
+}

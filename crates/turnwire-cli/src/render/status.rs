@@ -1,0 +1,33 @@
+//! The live line on a terminal.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+const FRAME: Duration = Duration::from_millis(120);
+const SPINNER: [char; 8] = ['⠋', '⠙', '⠸', '⢰', '⣠', '⣄', '⡆', '⠇'];
+
+pub struct StatusLine {
+    pub activity: String,
+    pub updates: u64,
+    started: Instant,
+    /// `None` when there is no terminal.
+    due: Option<Instant>,
+}
+
+impl StatusLine {
+    pub fn new(is_shown: bool) -> Self {
+        let started = Instant::now();
+        let due = is_shown.then(|| started + FRAME);
+        Self { activity: "starting the agent".into(), updates: 0, started, due }
+    }
+
+    pub async fn next_frame(&mut self) -> String {
+        let Some(due) = self.due else { return std::future::pending().await };
+        sleep_until(due).await;
+        self.due = Some(Instant::now() + FRAME);
+        let elapsed = self.started.elapsed();
+        let spinner = SPINNER[(elapsed.as_millis() / FRAME.as_millis()) as usize % SPINNER.len()];
+        format!("{spinner} {} s · {} updates · {}", elapsed.as_secs(), self.updates, self.activity)
+    }
+}
