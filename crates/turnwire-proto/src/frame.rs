@@ -70,29 +70,30 @@ impl fmt::Debug for Frame {
 /// Frames on their way out, each followed by a line feed, so that many go in one write.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
-    pub(crate) lines: String,
+    /// Always UTF-8.
+    pub(crate) lines: Vec<u8>,
 }
 
 impl Batch {
     /// Appends a frame as it is.
     pub fn push(&mut self, frame: &Frame) {
-        self.push_parts(&[frame]);
+        self.extend(&[frame, "\n"]);
     }
 
     /// Appends the frames of another batch.
     pub fn append(&mut self, other: &Batch) {
-        self.lines.push_str(&other.lines);
+        self.lines.extend_from_slice(&other.lines);
     }
 
-    pub(crate) fn push_parts(&mut self, parts: &[&str]) {
-        self.lines.reserve(parts.iter().map(|part| part.len()).sum::<usize>() + 1);
-        self.lines.extend(parts.iter().copied());
-        self.lines.push('\n');
+    #[inline(always)]
+    pub(crate) fn extend(&mut self, parts: &[&str]) {
+        self.lines.reserve(parts.iter().map(|part| part.len()).sum());
+        parts.iter().for_each(|part| self.lines.extend_from_slice(part.as_bytes()));
     }
 
     /// The newline-delimited form.
     pub fn as_bytes(&self) -> &[u8] {
-        self.lines.as_bytes()
+        &self.lines
     }
 
     /// The frames, for a transport that sends them one by one. They share one copy of the batch.
@@ -115,10 +116,10 @@ impl Batch {
         self.lines.is_empty()
     }
 
-    /// Empties it for reuse, and gives back memory that one large frame took.
+    /// Empties it for reuse, and gives back memory that earlier, larger frames took.
     pub fn clear(&mut self) {
+        self.lines.shrink_to((2 * self.lines.len()).max(1 << 20));
         self.lines.clear();
-        self.lines.shrink_to(1 << 20);
     }
 }
 

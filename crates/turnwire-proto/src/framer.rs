@@ -139,11 +139,21 @@ impl Framer {
                 if !content.is_empty() {
                     line.truncate(content.end);
                     line.advance(content.start);
-                    return Ok(Some(Frame::from_line(line)));
+                    let frame = Frame::from_line(line);
+                    // Replacing invalid UTF-8 makes it longer, and the next hop sees that length.
+                    if frame.len() > self.max_frame_bytes && frame.starts_with('{') {
+                        return Err(self.fail());
+                    }
+                    return Ok(Some(frame));
                 }
             }
         }
         Err(FrameTooLarge { limit: self.max_frame_bytes })
+    }
+
+    fn fail(&mut self) -> FrameTooLarge {
+        (self.state, self.buffer) = (State::Failed, BytesMut::new());
+        FrameTooLarge { limit: self.max_frame_bytes }
     }
 
     /// Handles a line past the limit: log text loses its end, and anything else is fatal.
@@ -151,8 +161,7 @@ impl Framer {
     fn cut_short(&mut self, content: Range<usize>) -> Result<Frame, FrameTooLarge> {
         let text = &self.buffer[content];
         if matches!(text.first(), None | Some(b'{')) {
-            (self.state, self.buffer) = (State::Failed, BytesMut::new());
-            return Err(FrameTooLarge { limit: self.max_frame_bytes });
+            return Err(self.fail());
         }
         self.state = State::SkippingLongLogLine;
         Ok(Frame::new(text[..text.len().min(self.max_frame_bytes).min(1024)].to_vec()))

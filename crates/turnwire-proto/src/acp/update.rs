@@ -96,14 +96,7 @@ impl RawUpdate {
         let kind = spans.kind.text(json).map_or(UpdateKind::Unknown, |tag| UpdateKind::named(&tag));
         let is_text = spans.content_type.is_string(json, "text");
         let text = if is_text { spans.text } else { Span::default() };
-        Self {
-            frame,
-            meta: spans.meta,
-            session: spans.session,
-            update: spans.update,
-            text,
-            kind,
-        }
+        Self { frame, meta: spans.meta, session: spans.session, update: spans.update, text, kind }
     }
 
     /// The session that it belongs to.

@@ -62,16 +62,17 @@ impl Json {
 
     /// An object of these members, each kept as it is written.
     pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, &'a Json)>) -> Self {
-        let mut text = String::from("{");
+        let mut text = Vec::with_capacity(64);
+        text.push(b'{');
         for (key, value) in members {
             if text.len() > 1 {
-                text.push(',');
+                text.push(b',');
             }
             string::quote(key, &mut text);
-            text.push(':');
-            text.push_str(value.as_str());
+            text.push(b':');
+            text.extend_from_slice(value.as_str().as_bytes());
         }
-        text.push('}');
+        text.push(b'}');
         Self::checked(Frame::from_line(text.into()), Self::DEFAULT_MAX_DEPTH)
     }
 
@@ -175,7 +176,7 @@ impl From<serde_json::Value> for Json {
 impl From<&str> for Json {
     /// The JSON string with this text.
     fn from(text: &str) -> Self {
-        let mut quoted = String::new();
+        let mut quoted = Vec::with_capacity(text.len() + 2);
         string::quote(text, &mut quoted);
         Self::checked(Frame::from_line(quoted.into()), Self::DEFAULT_MAX_DEPTH)
     }

@@ -13,7 +13,7 @@ const BLOCK: usize = 64;
 #[inline(always)]
 pub(crate) fn find_end(bytes: &[u8], mut at: usize) -> Scanned<(usize, bool)> {
     loop {
-        let special = needs_escape(u8x16::new(padded(bytes, at))).to_bitmask();
+        let special = needs_escape(u8x16::from(padded::<16>(bytes, at))).to_bitmask();
         if special != 0 {
             at += special.trailing_zeros() as usize;
             return match bytes.get(at) {
@@ -70,21 +70,20 @@ pub(crate) fn unescape(inside: &str) -> Cow<'_, str> {
     }
 }
 
+#[allow(unsafe_code)]
 fn unescape_all(inside: &str) -> String {
-    let mut text = String::with_capacity(inside.len() + BLOCK);
-    let bytes = inside.as_bytes();
+    let (bytes, mut text) = (inside.as_bytes(), Vec::new());
     let is_backslash = |lane: u8x16| lane.simd_eq(u8x16::splat(b'\\'));
-    rewrite(inside, &mut text, is_backslash, |at, text| {
-        let plain = UNESCAPED[usize::from(bytes[at + 1] & 0x7f)];
-        if plain != b'u' {
-            text.push(char::from(plain & 0x7f));
-            return 2;
+    rewrite(bytes, &mut text, is_backslash, |at, room| {
+        room[0] = UNESCAPED[usize::from(bytes[at + 1] & 0x7f)];
+        if room[0] != b'u' {
+            return (2, 1);
         }
         let (character, length) = escaped_character(bytes, at);
-        text.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
-        length
+        (length, character.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(room).len())
     });
-    text
+    // SAFETY: the string was checked, so each escape is ASCII, and each became a whole character.
+    unsafe { String::from_utf8_unchecked(text) }
 }
 
 /// What each letter after a backslash stands for; a table, as the letters are hard to predict.
@@ -107,28 +106,39 @@ const UNESCAPED: [u8; 128] = {
 
 /// Appends `text` as a JSON string.
 #[inline]
-pub(crate) fn quote(text: &str, json: &mut String) {
-    json.reserve(text.len() + 2);
-    json.push('"');
-    rewrite(text, json, needs_escape, |at, json| {
-        match text.as_bytes()[at] {
-            b'\n' => json.push_str("\\n"),
-            b'"' => json.push_str("\\\""),
-            b'\\' => json.push_str("\\\\"),
-            b'\t' => json.push_str("\\t"),
-            b'\r' => json.push_str("\\r"),
-            control => {
-                json.push_str("\\u00");
-                json.extend(
-                    [control >> 4, control & 15]
-                        .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])),
-                );
-            }
-        }
-        1
-    });
-    json.push('"');
+pub(crate) fn quote(text: &str, json: &mut Vec<u8>) {
+    let bytes = text.as_bytes();
+    json.push(b'"');
+    if bytes.len() <= BLOCK
+        && Block::at(bytes, 0).mask(needs_escape).trailing_zeros() as usize >= bytes.len()
+    {
+        json.extend_from_slice(bytes);
+    } else {
+        rewrite(bytes, json, needs_escape, |at, room| {
+            *room = ESCAPED[usize::from(bytes[at] & 0x7f)];
+            (1, usize::from(room[7]))
+        });
+    }
+    json.push(b'"');
 }
+
+/// The escape for each byte that needs one, with its length last.
+const ESCAPED: [[u8; 8]; 128] = {
+    let mut table = [[0; 8]; 128];
+    let mut byte = 0;
+    while byte < 128 {
+        let (high, low) = (b'0' + (byte >> 4), b"0123456789abcdef"[byte as usize & 15]);
+        table[byte as usize] = match byte {
+            b'\n' => *b"\\n     \x02",
+            b'\t' => *b"\\t     \x02",
+            b'\r' => *b"\\r     \x02",
+            b'"' | b'\\' => [b'\\', byte, 0, 0, 0, 0, 0, 2],
+            _ => [b'\\', b'u', b'0', b'0', high, low, 0, 6],
+        };
+        byte += 1;
+    }
+    table
+};
 
 /// Valid JSON with each half of a surrogate pair replaced, since `serde_json` refuses those.
 pub(crate) fn mend_surrogates(json: &str) -> Cow<'_, str> {
@@ -166,38 +176,55 @@ fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
     digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
 }
 
-/// Copies `source` to `target`, except that `replace` writes for each byte that `select` marks,
-/// and says how many bytes that stood for.
+/// Appends `source` to `target`, except that `replace` writes for each byte that `select` marks,
+/// and says how many bytes it read and wrote (six at most).
+///
+/// Every copy is of one whole block, and the next overwrites what was too much. That is several
+/// times cheaper than copies of exact lengths.
 #[inline(always)]
 fn rewrite(
-    source: &str,
-    target: &mut String,
+    source: &[u8],
+    target: &mut Vec<u8>,
     select: impl Fn(u8x16) -> u8x16,
-    mut replace: impl FnMut(usize, &mut String) -> usize,
+    mut replace: impl FnMut(usize, &mut [u8; 8]) -> (usize, usize),
 ) {
-    let mut copied = 0;
-    for start in (0..source.len()).step_by(BLOCK) {
-        let mut marked = Block::at(source.as_bytes(), start).mask(&select);
-        if source.len() - start < BLOCK {
-            marked &= (1 << (source.len() - start)) - 1;
+    const ROOM: usize = 8 * BLOCK;
+    let (mut start, mut written, mut last_blocks) = (0, target.len(), [0; 2 * BLOCK]);
+    target.reserve(source.len() + ROOM);
+    while start < source.len() {
+        let rest = &source[start..];
+        let (window, length) = match rest.first_chunk::<{ 2 * BLOCK }>() {
+            Some(window) => (window, BLOCK),
+            None => {
+                last_blocks[..rest.len()].copy_from_slice(rest);
+                (&last_blocks, rest.len().min(BLOCK))
+            }
+        };
+        if target.len() < written + ROOM {
+            target.resize(written + ROOM + rest.len().min(8 << 10), 0);
         }
+        let room = target[written..].first_chunk_mut::<ROOM>().expect("it was just made");
+        let mut marked = Block::at(window, 0).mask(&select) & (u64::MAX >> (BLOCK - length));
+        let (mut read, mut filled) = (0, 0);
         while marked != 0 {
-            let at = start + marked.trailing_zeros() as usize;
+            let at = marked.trailing_zeros() as usize;
             marked &= marked - 1;
-            if at < copied {
-                continue;
+            if at >= read {
+                room[filled..filled + BLOCK].copy_from_slice(&window[read..read + BLOCK]);
+                filled += at - read;
+                let place =
+                    room[filled..].first_chunk_mut().expect("a block grows six times at most");
+                let (consumed, produced) = replace(start + at, place);
+                (read, filled) = (at + consumed, filled + produced);
             }
-            // A copy of fixed size, cut back afterwards, is several times cheaper than an exact one.
-            let length = target.len() + at - copied;
-            match source.get(copied..copied + BLOCK) {
-                Some(block) if at - copied <= BLOCK => target.push_str(block),
-                _ => target.push_str(&source[copied..at]),
-            }
-            target.truncate(length);
-            copied = at + replace(at, target);
         }
+        if read < length {
+            room[filled..filled + BLOCK].copy_from_slice(&window[read..read + BLOCK]);
+            (read, filled) = (length, filled + length - read);
+        }
+        (start, written) = (start + read, written + filled);
     }
-    target.push_str(&source[copied..]);
+    target.truncate(written);
 }
 
 struct Block([u8x16; 4]);
@@ -206,7 +233,7 @@ impl Block {
     #[inline(always)]
     fn at(bytes: &[u8], at: usize) -> Self {
         let block: [u8; BLOCK] = padded(bytes, at);
-        Self(std::array::from_fn(|lane| u8x16::new(block.as_chunks().0[lane])))
+        Self(std::array::from_fn(|lane| u8x16::from(block.as_chunks::<16>().0[lane])))
     }
 
     /// One bit for each byte that `select` marks.
