@@ -44,15 +44,19 @@ pub fn command(choice: &AgentChoice) -> anyhow::Result<Command> {
 const HOW: &str =
     "Use --agent with demo, claude, codex, gemini or opencode, or give a command after `--`";
 
-/// Says how to install a known agent that is missing.
+/// Says what to do about a program that is missing.
 pub fn explain(error: turnwire::Error) -> anyhow::Error {
-    if let turnwire::Error::Spawn { program, kind: ErrorKind::NotFound, .. } = &error
-        && let Some(known) = KNOWN.iter().find(|known| known.command[0] == program)
-    {
+    let turnwire::Error::Spawn { program, kind: ErrorKind::NotFound, .. } = &error else {
+        return error.into();
+    };
+    if let Some(known) = KNOWN.iter().find(|known| known.command[0] == program) {
         return anyhow!(
             "`{program}` is not on the PATH. Install it: npm install -g {}",
             known.package
         );
+    }
+    if program.contains(' ') {
+        return anyhow!("{error}. Give the program and its arguments as separate words");
     }
     error.into()
 }

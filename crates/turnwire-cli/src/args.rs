@@ -2,7 +2,10 @@
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{
+    Args, Parser, Subcommand,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 
 use crate::approval::Policy;
 
@@ -15,6 +18,28 @@ pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
 }
+
+impl Arguments {
+    /// Exits on a mistake, or after printing help.
+    pub fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|mut error| {
+            let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
+            let is_misspelt_option = error.get(ContextKind::SuggestedArg).is_some();
+            if is_run && error.kind() == ErrorKind::UnknownArgument {
+                // The usual tip, to put the word after `--`, would run it as the agent.
+                let tips = if is_misspelt_option { &[][..] } else { &PROMPT_TIPS };
+                let tips = tips.iter().map(Into::into).collect();
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+            }
+            error.exit()
+        })
+    }
+}
+
+const PROMPT_TIPS: [&str; 2] = [
+    "quote the prompt as one argument; if it starts with `-`, give it on standard input",
+    "an agent's command goes last, after `--`",
+];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -34,7 +59,7 @@ Exit status: 0 the turn ended, 1 failure, 2 usage, 3 it stopped early, 124 timeo
 
 #[derive(Args)]
 pub struct RunOptions {
-    /// What to ask. Without it, or with `-`, standard input is read
+    /// What to ask. Standard input is read only without it, or with `-`
     pub prompt: Option<String>,
     /// Print one JSON object a line: every update, permission and the turn's end
     #[arg(long)]
@@ -43,7 +68,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "WHAT")]
     pub approve: Option<Policy>,
     /// Cancel the turn after this many seconds
-    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    #[arg(long, value_name = "SECS", value_parser = seconds, allow_negative_numbers = true)]
     pub timeout: Option<Duration>,
     /// The session's directory
     #[arg(long, value_name = "DIR", default_value = ".")]

@@ -12,6 +12,7 @@ pub enum Status {
     TimedOut = 124,
     HungUp = 129,
     Interrupted = 130,
+    Quit = 131,
     /// Whoever read standard output has gone.
     BrokenPipe = 141,
     Terminated = 143,

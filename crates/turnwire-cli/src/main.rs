@@ -11,14 +11,13 @@ mod run;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use args::{Arguments, Command};
 use exit::{Status, Usage};
 
 fn main() -> ExitCode {
-    let status = execute(Arguments::parse()).unwrap_or_else(|error| {
+    let status = execute(Arguments::read()).unwrap_or_else(|error| {
         render::report(&error);
         if error.is::<Usage>() { Status::Usage } else { Status::Failure }
     });

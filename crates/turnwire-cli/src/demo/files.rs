@@ -1,6 +1,9 @@
 //! The demo agent's tools: reading and writing files, through the client if it offers that.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use tokio::io::AsyncReadExt;
 use turnwire::{
@@ -30,8 +33,8 @@ pub fn named_in(turn: &Turn, text: &str) -> Vec<PathBuf> {
         _ => None,
     });
     let mut paths: Vec<_> = names.chain(links).map(|name| turn.cwd().join(name)).collect();
-    paths.retain(|path| path.is_file());
-    paths.dedup();
+    let mut seen = HashSet::new();
+    paths.retain(|path| path.is_file() && seen.insert(path.clone()));
     paths.truncate(MAX_FILES);
     paths
 }
@@ -58,7 +61,18 @@ pub async fn outline(turn: &Turn, paths: &[PathBuf]) -> Result<()> {
 
 /// Adds a line to a file, and makes the file if there is none.
 pub async fn write(turn: &Turn, name: &str) -> Result<()> {
+    let report = match add_note(turn, name).await {
+        Ok(()) => format!("Wrote {name}.\n"),
+        Err(error) => format!("Did not write {name}: {}.\n", error.message),
+    };
+    Ok(turn.say(report).await?)
+}
+
+async fn add_note(turn: &Turn, name: &str) -> Result<()> {
     let path = turn.cwd().join(name);
+    if path.exists() && !path.is_file() {
+        return Err(RpcError::internal("it is not a regular file"));
+    }
     let old = if path.exists() { Some(read(turn, &path).await?) } else { None };
     let new = old.clone().unwrap_or_default() + NOTE;
     let diff = Diff::new(&path, &new).old_text(old);
@@ -69,26 +83,29 @@ pub async fn write(turn: &Turn, name: &str) -> Result<()> {
     } else if turn.client().supports(WriteTextFileRequest::METHOD) {
         turn.write_file(&path, new).await.map_err(RpcError::from)
     } else {
-        tokio::fs::write(&path, new).await.map_err(RpcError::from)
+        write_with_folders(&path, &new).await.map_err(RpcError::from)
     };
     finish(turn, call, written.is_ok()).await?;
-    let report = match written {
-        Ok(()) => format!("Wrote {name}.\n"),
-        Err(error) => format!("Did not write {name}: {}.\n", error.message),
-    };
-    Ok(turn.say(report).await?)
+    written
+}
+
+async fn write_with_folders(path: &Path, text: &str) -> std::io::Result<()> {
+    if let Some(folder) = path.parent() {
+        tokio::fs::create_dir_all(folder).await?;
+    }
+    tokio::fs::write(path, text).await
 }
 
 async fn read(turn: &Turn, path: &Path) -> Result<String> {
     if turn.client().supports(ReadTextFileRequest::METHOD) {
         return Ok(turn.read_file(path).await?);
     }
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let file = tokio::fs::File::open(path).await?;
-    if file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text).await? as u64 > MAX_FILE_BYTES {
+    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).await? as u64 > MAX_FILE_BYTES {
         return Err(RpcError::internal("larger than the 16 MiB that I read"));
     }
-    Ok(text)
+    String::from_utf8(bytes).map_err(|_| RpcError::internal("it is not UTF-8 text"))
 }
 
 fn name(turn: &Turn, path: &Path) -> String {

@@ -1,5 +1,7 @@
 //! A file's outline: its headings, or else its top-level definitions.
 
+use crate::render::counted;
+
 const MAX_ENTRIES: usize = 40;
 const DEFINITIONS: [&str; 14] = [
     "fn", "pub", "impl", "struct", "enum", "trait", "mod", "class", "def", "async", "func",
@@ -10,7 +12,8 @@ pub fn describe(name: &str, text: &str) -> String {
     let text_only = text.trim_start_matches('\u{feff}');
     let is_markdown = name.to_lowercase().ends_with(".md");
     let entries = if is_markdown { headings(text_only) } else { definitions(text_only) };
-    let mut description = format!("{name}: {} lines, {} bytes\n", text.lines().count(), text.len());
+    let (lines, bytes) = (counted(text.lines().count(), "line"), counted(text.len(), "byte"));
+    let mut description = format!("{name}: {lines}, {bytes}\n");
     description.extend(entries.iter().take(MAX_ENTRIES).map(|entry| format!("  {entry:.100}\n")));
     if entries.len() > MAX_ENTRIES {
         description += &format!("  and {} more\n", entries.len() - MAX_ENTRIES);

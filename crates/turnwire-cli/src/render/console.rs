@@ -3,9 +3,7 @@
 
 use std::{
     fmt::Display,
-    fs::File,
-    io::{self, IsTerminal, Write},
-    os::fd::AsFd,
+    io::{self, IsTerminal},
     sync::Arc,
 };
 
@@ -13,16 +11,14 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
 use tokio::task::JoinHandle;
 
-use super::{DIM, inert::printable};
+use super::{
+    DIM,
+    inert::printable,
+    streams::{Layout, Stream, Streams},
+};
 
 const FULL_BYTES: usize = 256 << 10;
 const ERASE_LINE: &str = "\r\x1b[K";
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stream {
-    Output,
-    Error,
-}
 
 /// Text for both streams.
 #[derive(Default)]
@@ -36,10 +32,10 @@ pub struct Console {
     pending: Pending,
     spare: Pending,
     writing: Option<JoinHandle<io::Result<Pending>>>,
-    output: Arc<File>,
+    streams: Arc<Streams>,
     output_is_terminal: bool,
-    /// Whether standard output may end up on the screen, beside standard error.
-    shares_screen: bool,
+    layout: Layout,
+    has_output: bool,
     has_color: bool,
     /// Which stream left the screen's last line unfinished.
     open_line: Option<Stream>,
@@ -49,14 +45,15 @@ pub struct Console {
 
 impl Console {
     pub fn new() -> io::Result<Self> {
-        let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let streams = Streams::open()?;
         Ok(Self {
             pending: Pending::default(),
             spare: Pending::default(),
             writing: None,
-            output_is_terminal: output.is_terminal(),
-            shares_screen: !output.metadata()?.is_file(),
-            output: Arc::new(output),
+            output_is_terminal: io::stdout().is_terminal(),
+            layout: streams.layout()?,
+            streams: Arc::new(streams),
+            has_output: false,
             has_color: AutoStream::choice(&io::stderr()) != ColorChoice::Never,
             open_line: None,
             output_lacks_line_feed: false,
@@ -72,13 +69,13 @@ impl Console {
     /// A piece of the agent's message.
     #[inline]
     pub fn message(&mut self, text: &str) {
+        let text = if self.output_is_terminal { printable(text) } else { text.into() };
         if text.is_empty() {
             return;
         }
-        let text = if self.output_is_terminal { printable(text) } else { text.into() };
         self.to(Stream::Output).push_str(&text);
         self.output_lacks_line_feed = !text.ends_with('\n');
-        if self.shares_screen {
+        if self.layout != Layout::Apart {
             self.open_line = self.output_lacks_line_feed.then_some(Stream::Output);
         }
     }
@@ -118,10 +115,13 @@ impl Console {
 
     /// Draws the status line, unless text has the line. The next output erases it.
     pub fn status(&mut self, line: &str) {
-        if self.open_line.is_none() {
+        // A pager or a filter has the screen once it has something to print.
+        let is_screen_taken = self.layout == Layout::Piped && self.has_output;
+        if self.open_line.is_none() && !is_screen_taken {
             let style = if self.has_color { DIM } else { Style::new() };
-            // With wrapping off it takes one row at any width.
-            let line = format!("\x1b[?7l{style}{}{style:#}\x1b[?7h", printable(line));
+            // With wrapping off it takes one row at any width, and from the row's start an
+            // echoed `^C` cannot spill into the next.
+            let line = format!("\x1b[?7l{style}{}{style:#}\x1b[?7h\r", printable(line));
             self.to(Stream::Error).push_str(&line);
             self.shows_status = true;
         }
@@ -135,6 +135,7 @@ impl Console {
         if self.open_line.is_some_and(|open| open != stream) {
             self.end_line();
         }
+        self.has_output |= stream == Stream::Output;
         self.pending.to(stream)
     }
 
@@ -142,7 +143,7 @@ impl Console {
     fn end_line(&mut self) {
         if self.open_line.take().is_some() {
             self.pending.to(Stream::Error).push('\n');
-            self.output_lacks_line_feed &= !self.output_is_terminal;
+            self.output_lacks_line_feed &= self.layout != Layout::Merged;
         }
     }
 
@@ -155,8 +156,8 @@ impl Console {
         if !self.pending.text.is_empty() {
             self.written().await?;
             let pending = std::mem::replace(&mut self.pending, std::mem::take(&mut self.spare));
-            let output = self.output.clone();
-            self.writing = Some(tokio::task::spawn_blocking(move || pending.write(&output)));
+            let streams = self.streams.clone();
+            self.writing = Some(tokio::task::spawn_blocking(move || pending.write(&streams)));
         }
         Ok(())
     }
@@ -168,6 +169,14 @@ impl Console {
             self.spare = written??;
         }
         Ok(())
+    }
+
+    /// Completes only if the write under way fails.
+    pub async fn failure(&mut self) -> io::Error {
+        match self.written().await {
+            Ok(()) => std::future::pending().await,
+            Err(error) => error,
+        }
     }
 
     pub async fn drain(&mut self) -> io::Result<()> {
@@ -194,15 +203,10 @@ impl Pending {
         &mut self.text
     }
 
-    fn write(mut self, mut output: &File) -> io::Result<Self> {
+    fn write(mut self, streams: &Streams) -> io::Result<Self> {
         let ends = self.runs.iter().skip(1).map(|(start, _)| *start).chain([self.text.len()]);
         for (&(start, stream), end) in self.runs.iter().zip(ends) {
-            let bytes = &self.text.as_bytes()[start..end];
-            match stream {
-                Stream::Output => output.write_all(bytes)?,
-                // Losing the commentary is no reason to lose the turn.
-                Stream::Error => _ = io::stderr().write_all(bytes),
-            }
+            streams.write(stream, &self.text.as_bytes()[start..end])?;
         }
         self.runs.clear();
         self.text.clear();

@@ -2,16 +2,18 @@
 //! standard error.
 
 mod console;
+mod diff;
 mod inert;
 mod json;
 mod status;
+mod streams;
 mod tools;
 
-use std::{fmt::Display, io};
+use std::{fmt::Display, io, path::Path};
 
 use anstyle::{AnsiColor, Style};
 use turnwire::{
-    Json, StopReason, Update, UpdateKind,
+    Json, RpcError, StopReason, Update, UpdateKind,
     client::{Diagnostic, PermissionChoice},
     proto::RawUpdate,
     schema::{ContentBlock, PlanEntryStatus, SessionUpdate},
@@ -23,7 +25,7 @@ use status::StatusLine;
 use tools::ToolCalls;
 
 /// More would bury the turn.
-pub const MAX_DIAGNOSTICS: usize = 50;
+const MAX_DIAGNOSTICS: usize = 50;
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -55,7 +57,7 @@ impl Screen {
     pub fn new(json: bool, verbose: bool) -> io::Result<Self> {
         let console = Console::new()?;
         Ok(Self {
-            status: StatusLine::new(console.is_live() && !verbose),
+            status: StatusLine::new(console.is_live()),
             console,
             tools: ToolCalls::default(),
             json: json.then(json::Events::default),
@@ -67,18 +69,20 @@ impl Screen {
     }
 
     /// Names the session whose message goes to standard output.
-    pub fn begin(&mut self, session: &str) {
+    pub fn begin(&mut self, session: &str, cwd: &Path) {
         self.session = Some(session.into());
+        self.tools.cwd = cwd.into();
         self.status.activity = "working".into();
     }
 
     #[inline]
     pub fn update(&mut self, update: &Update) {
         self.status.updates += 1;
+        self.status.is_thinking = update.kind() == UpdateKind::AgentThoughtChunk;
         match &mut self.json {
             Some(events) => {
                 self.console.json(|line| events.update(update, line));
-                self.tools.note_kind(update);
+                self.tools.remember(update);
             }
             None => self.show(update),
         }
@@ -99,19 +103,16 @@ impl Screen {
             UpdateKind::AgentThoughtChunk if self.verbose => {
                 self.console.aside(DIM, &update.chunk_text().unwrap_or_default());
             }
-            UpdateKind::AgentThoughtChunk => self.status.activity = "thinking".into(),
             UpdateKind::ToolCall | UpdateKind::ToolCallUpdate => {
-                self.status.activity = self.tools.show(&update.json(), &mut self.console);
+                let running = self.tools.show(&update.json(), &mut self.console);
+                self.status.activity = running.unwrap_or_else(|| "working".into());
             }
             UpdateKind::Plan | UpdateKind::Notice | UpdateKind::AgentMessageChunk => {
                 match update.decode() {
                     Ok(SessionUpdate::Plan(plan)) => self.show_plan(&plan.entries),
                     Ok(SessionUpdate::Notice(notice)) => {
-                        self.warn(format!(
-                            "{} {}",
-                            notice.title,
-                            notice.description.unwrap_or_default()
-                        ));
+                        let details = notice.description.map(|it| format!(": {it}"));
+                        self.warn(format_args!("{}{}", notice.title, details.unwrap_or_default()));
                     }
                     Ok(SessionUpdate::AgentMessageChunk(chunk)) => {
                         self.show_content(&chunk.content)
@@ -164,6 +165,10 @@ impl Screen {
         self.remark(diagnostic);
     }
 
+    pub fn agent_stderr(&mut self, text: &str) {
+        self.console.aside(DIM, text);
+    }
+
     fn remark(&mut self, remark: impl Display) {
         self.diagnostics += 1;
         match self.diagnostics {
@@ -182,8 +187,13 @@ impl Screen {
     /// Takes in the tool call that permission is asked for, and gives its kind. For a person it
     /// shows what the call would do.
     pub fn question(&mut self, call: &Json, is_for_person: bool) -> String {
-        let console = (is_for_person || self.json.is_none()).then_some(&mut self.console);
-        self.tools.ask(call, console, is_for_person)
+        let kind = self.tools.kind(call);
+        if is_for_person {
+            self.tools.show_in_full(call, &mut self.console);
+        } else if self.json.is_none() {
+            self.tools.show_briefly(call, &mut self.console);
+        }
+        kind
     }
 
     pub fn menu(&mut self, options: &[PermissionChoice]) {
@@ -217,16 +227,17 @@ impl Screen {
             self.console.json(|line| json::permission(session, call, chosen, line));
         }
         let is_allowed = chosen.is_some_and(PermissionChoice::allows);
+        let title = self.tools.decided(call, is_allowed);
         if self.json.is_none() || !is_allowed {
             let (style, verdict) =
                 if is_allowed { (GREEN, "allowed") } else { (YELLOW, "rejected") };
             let why = if why.is_empty() { String::new() } else { format!(" ({why})") };
-            self.console.note(style, format_args!("{verdict}: {}{why}", self.tools.title(call)));
+            self.console.note(style, format_args!("{verdict}: {title}{why}"));
         }
     }
 
     pub fn turn_end(&mut self, ending: &Ending) {
-        self.status.activity = "closing".into();
+        (self.status.activity, self.status.is_thinking) = ("closing".into(), false);
         if self.json.is_some() {
             self.console.json(|line| json::turn_end(ending, line));
         }
@@ -245,10 +256,14 @@ impl Screen {
         self.console.note(RED, explanation(error));
     }
 
-    /// Redraws the status line when it is due; never completes if there is none.
-    pub async fn tick(&mut self) {
-        let line = self.status.next_frame().await;
-        self.console.status(&line);
+    /// Redraws the status line when it is due, and fails as soon as a write has.
+    pub async fn tick(&mut self) -> io::Result<()> {
+        tokio::select! {
+            biased;
+            error = self.console.failure() => return Err(error),
+            line = self.status.next_frame() => self.console.status(&line),
+        }
+        Ok(())
     }
 
     #[inline]
@@ -272,22 +287,27 @@ impl Screen {
 }
 
 fn explanation(error: &anyhow::Error) -> String {
-    match error.downcast_ref() {
-        Some(turnwire::Error::Rpc(answer)) => {
-            let details = answer.data.as_ref().map(|data| format!(": {:.2000}", data.as_str()));
-            format!("turnwire: the agent failed: {error:#}{}", details.unwrap_or_default())
-        }
-        _ => format!("turnwire: {error:#}"),
+    let Some(turnwire::Error::Rpc(answer)) = error.downcast_ref() else {
+        return format!("turnwire: {error:#}");
+    };
+    let context = if error.chain().len() > 1 { "" } else { "the agent failed: " };
+    let mut text = format!("turnwire: {context}{error:#}");
+    if let Some(data) = &answer.data {
+        text += &format!(": {:.2000}", data.as_str());
     }
+    if answer.code == RpcError::AUTH_REQUIRED {
+        text += "\nLog in with the agent's own command, or set its API key, then try again.";
+    }
+    text
+}
+
+/// "1 line", "2 lines".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Shows an error when there is no [`Screen`].
 pub fn report(error: &anyhow::Error) {
     use io::Write;
     _ = writeln!(anstream::stderr(), "{RED}{}{RED:#}", printable(&explanation(error)));
-}
-
-pub fn show_agent_stderr(bytes: &[u8]) {
-    use io::Write;
-    _ = io::stderr().write_all(printable(&String::from_utf8_lossy(bytes)).as_bytes());
 }

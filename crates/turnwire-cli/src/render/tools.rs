@@ -1,44 +1,60 @@
-//! Tool calls: a line when one starts or fails, and its diffs once.
+//! Tool calls: a line when one starts or fails, its diffs once, and all of it for whoever must
+//! approve it.
 
 use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
-    time::Duration,
+    path::PathBuf,
 };
 
-use serde::Deserialize;
-use similar::{ChangeTag, TextDiff};
 use turnwire::{Json, UpdateKind, proto::RawUpdate};
 
-use super::{BOLD, DIM, GREEN, PLAIN, RED, console::Console, inert::one_line};
+use super::{BOLD, DIM, PLAIN, RED, console::Console, diff::Diff, inert::one_line};
 
-/// Finished calls are forgotten; this bounds those that an agent never finishes.
+/// Finished calls are forgotten; these bound those that an agent never finishes.
 const MAX_OPEN_CALLS: usize = 10_000;
+const MAX_DETAIL_BYTES: usize = 16 << 20;
 const MAX_DIFF_LINES: usize = 60;
 const MAX_FAILURE_LINES: usize = 5;
+const UNTITLED: &str = "a tool call";
+
+/// The hash of a call's id, which may be of any length.
+type Key = u64;
 
 #[derive(Default)]
 pub struct ToolCalls {
-    /// By the hash of their ids, which may be of any length.
-    open: HashMap<u64, Call>,
+    /// Paths below it are shown relative to it.
+    pub cwd: PathBuf,
+    open: HashMap<Key, Call>,
     hasher: RandomState,
+    detail_bytes: usize,
+    /// The call whose diffs are the last on the screen, if none of them was cut.
+    in_full_view: Option<Key>,
 }
 
 #[derive(Default)]
 struct Call {
     title: String,
     kind: String,
+    details: Details,
     shown_title: Option<String>,
-    /// The hash of the paths and new texts last shown.
+    /// The hash of the diffs last shown.
     shown_diffs: Option<u64>,
+    /// The verdict, once permission was asked.
+    is_allowed: Option<bool>,
 }
 
-#[derive(Deserialize, Hash)]
-#[serde(rename_all = "camelCase")]
-struct Diff {
-    path: String,
-    old_text: Option<String>,
-    new_text: String,
+/// What a permission request may leave to earlier updates.
+#[derive(Default)]
+struct Details {
+    diffs: Option<Json>,
+    input: Option<Json>,
+}
+
+impl Details {
+    fn bytes(&self) -> usize {
+        self.diffs.iter().chain(&self.input).map(|json| json.as_str().len()).sum()
+    }
 }
 
 /// A tool call's members. Each is read on its own, so an odd one spoils no other.
@@ -46,156 +62,201 @@ struct Fields(Vec<(String, Json)>);
 
 impl Fields {
     fn get(&self, name: &str) -> Option<&Json> {
-        self.0.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value)
+        let member = self.0.iter().rev().find(|(key, _)| key == name);
+        member.map(|(_, value)| value).filter(|value| !value.is_null())
     }
 
     fn line(&self, name: &str) -> Option<String> {
         Some(one_line(&self.get(name)?.text()?))
     }
 
-    fn content(&self) -> Vec<Json> {
-        self.get("content").and_then(|content| content.decode().ok()).unwrap_or_default()
+    fn diffs(&self) -> Option<&Json> {
+        self.get("content").filter(|content| content.as_str().contains("\"newText\""))
+    }
+
+    /// The text of its content, without blank lines and Markdown's fences.
+    fn text_lines(&self) -> Vec<String> {
+        let texts = items(self.get("content")).filter_map(|it| it.get("content")?.get_text("text"));
+        let text = texts.collect::<Vec<_>>().join("\n");
+        let lines = text.lines().filter(|line| !matches!(line.trim(), "" | "```"));
+        lines.map(String::from).collect()
     }
 
     fn has_ended(&self) -> bool {
         matches!(self.line("status").as_deref(), Some("completed" | "failed"))
     }
+
+    /// Agents announce a call under a stand-in title while the model still writes its input.
+    fn is_placeholder(&self) -> bool {
+        self.get("rawInput").is_some_and(|input| input.as_str() == "{}")
+            && self.line("status").as_deref() == Some("pending")
+    }
+}
+
+fn items(array: Option<&Json>) -> impl Iterator<Item = Json> {
+    array.and_then(|array| array.decode::<Vec<Json>>().ok()).into_iter().flatten()
 }
 
 impl ToolCalls {
-    fn key(&self, fields: &Fields) -> u64 {
+    fn key(&self, fields: &Fields) -> Key {
         self.hasher.hash_one(fields.get("toolCallId").and_then(Json::text))
     }
 
-    fn merge(&mut self, fields: &Fields) -> &mut Call {
-        if self.open.len() >= MAX_OPEN_CALLS {
-            self.open.clear();
+    fn call(&mut self, key: Key) -> &mut Call {
+        self.open.entry(key).or_default()
+    }
+
+    fn merge(&mut self, fields: &Fields) -> Key {
+        if self.open.len() >= MAX_OPEN_CALLS || self.detail_bytes > MAX_DETAIL_BYTES {
+            self.make_room();
         }
-        let call = self.open.entry(self.key(fields)).or_default();
+        let key = self.key(fields);
+        let call = self.open.entry(key).or_default();
         if let Some(title) = fields.line("title") {
             call.title = title;
         }
         if let Some(kind) = fields.line("kind") {
             call.kind = kind;
         }
-        call
+        self.detail_bytes -= call.details.bytes();
+        if fields.get("content").is_some() {
+            call.details.diffs = fields.diffs().map(Json::compact);
+        }
+        if let Some(input) = fields.get("rawInput") {
+            call.details.input = Some(input.compact());
+        }
+        self.detail_bytes += call.details.bytes();
+        key
     }
 
-    /// Remembers what a later permission request may leave out.
+    fn make_room(&mut self) {
+        if self.open.len() >= MAX_OPEN_CALLS {
+            self.open.clear();
+        }
+        self.open.values_mut().for_each(|call| call.details = Details::default());
+        self.detail_bytes = 0;
+    }
+
+    fn forget(&mut self, key: Key) {
+        self.detail_bytes -= self.open.remove(&key).map_or(0, |call| call.details.bytes());
+    }
+
+    /// Remembers what a later permission request may leave out, and shows nothing.
     #[inline]
-    pub fn note_kind(&mut self, update: &RawUpdate) {
+    pub fn remember(&mut self, update: &RawUpdate) {
         if matches!(update.kind(), UpdateKind::ToolCall | UpdateKind::ToolCallUpdate) {
             let fields = Fields(update.json().members());
-            self.merge(&fields);
-            self.forget_if_ended(&fields);
+            if fields.has_ended() {
+                self.forget(self.key(&fields));
+            } else {
+                self.merge(&fields);
+            }
         }
     }
 
-    fn forget_if_ended(&mut self, fields: &Fields) {
-        if fields.has_ended() {
-            self.open.remove(&self.key(fields));
-        }
-    }
-
-    /// Shows what is new, and gives what the status line should say.
-    pub fn show(&mut self, update: &Json, console: &mut Console) -> String {
-        let (fields, hasher) = (Fields(update.members()), self.hasher.clone());
-        let call = self.merge(&fields);
-        call.show(&fields, &hasher, console, MAX_DIFF_LINES);
-        if fields.line("status").as_deref() == Some("failed") {
-            console.note(RED, format_args!("✗ {}", call.title));
-            let texts =
-                fields.content().into_iter().filter_map(|it| it.get("content")?.get_text("text"));
-            for line in texts.collect::<String>().lines().take(MAX_FAILURE_LINES) {
+    /// Shows what is new, and gives the call's title while it runs.
+    pub fn show(&mut self, update: &Json, console: &mut Console) -> Option<String> {
+        let fields = Fields(update.members());
+        let key = self.merge(&fields);
+        let call = self.call(key);
+        let is_news = call.is_allowed != Some(false);
+        if is_news && fields.line("status").as_deref() == Some("failed") {
+            console.note(RED, format_args!("✗ {}", call.title()));
+            for line in fields.text_lines().iter().take(MAX_FAILURE_LINES) {
                 console.note(DIM, format_args!("  {}", one_line(line)));
             }
-        }
-        let activity = if fields.has_ended() { "working".into() } else { call.title.clone() };
-        self.forget_if_ended(&fields);
-        activity
-    }
-
-    /// Gives the kind of a call that needs permission. A person sees all of it, uncut.
-    pub fn ask(
-        &mut self,
-        request: &Json,
-        console: Option<&mut Console>,
-        is_for_person: bool,
-    ) -> String {
-        let (fields, hasher) = (Fields(request.members()), self.hasher.clone());
-        let call = self.merge(&fields);
-        match console {
-            Some(console) if is_for_person => {
-                let title =
-                    fields.get("title").and_then(Json::text).unwrap_or((&call.title).into());
-                console.note(BOLD, format_args!("? {title}"));
-                (call.shown_title, call.shown_diffs) = (Some(call.title.clone()), None);
-                call.show(&fields, &hasher, console, usize::MAX);
-                if let Some(input) = fields.get("rawInput").filter(|_| call.shown_diffs.is_none()) {
-                    console.note(DIM, format_args!("  {input}"));
-                }
+        } else if is_news && !fields.is_placeholder() {
+            // A verdict has named the call already.
+            if call.is_allowed.is_none() {
+                call.show_title(console);
             }
-            Some(console) => call.show(&fields, &hasher, console, MAX_DIFF_LINES),
-            None => {}
+            if fields.diffs().is_some() {
+                self.show_diffs(key, console, MAX_DIFF_LINES);
+            }
         }
-        call.kind.clone()
+        if fields.has_ended() {
+            self.forget(key);
+            return None;
+        }
+        Some(self.call(key).title().into())
     }
 
-    pub fn title(&self, request: &Json) -> &str {
-        let call = self.open.get(&self.key(&Fields(request.members())));
-        call.map(|call| call.title.as_str()).filter(|it| !it.is_empty()).unwrap_or("a tool call")
+    /// Takes in a permission request's call, and gives its kind.
+    pub fn kind(&mut self, request: &Json) -> String {
+        let key = self.merge(&Fields(request.members()));
+        self.call(key).kind.clone()
+    }
+
+    /// Shows what has not been seen of a call that a policy will decide on.
+    pub fn show_briefly(&mut self, request: &Json, console: &mut Console) {
+        let key = self.key(&Fields(request.members()));
+        if self.call(key).shown_title.is_none() {
+            self.call(key).show_title(console);
+        }
+        self.show_diffs(key, console, MAX_DIFF_LINES);
+    }
+
+    /// Shows a person all that a call would do, uncut.
+    pub fn show_in_full(&mut self, request: &Json, console: &mut Console) {
+        let fields = Fields(request.members());
+        let key = self.key(&fields);
+        let is_in_view = self.in_full_view == Some(key);
+        let call = self.call(key);
+        let title = fields.get("title").and_then(Json::text).unwrap_or(call.title().into());
+        console.note(BOLD, format_args!("? {title}"));
+        if !is_in_view {
+            call.shown_diffs = None;
+        }
+        self.show_diffs(key, console, usize::MAX);
+        for line in fields.text_lines() {
+            console.note(PLAIN, format_args!("  {line}"));
+        }
+        let call = self.call(key);
+        // An edit's input only repeats its diff.
+        let is_explained = call.kind == "edit" && call.shown_diffs.is_some();
+        if let Some(input) = call.details.input.as_ref().filter(|_| !is_explained) {
+            show_input(input, console);
+        }
+    }
+
+    /// Notes the verdict, and gives the call's title.
+    pub fn decided(&mut self, request: &Json, is_allowed: bool) -> &str {
+        let call = self.call(self.key(&Fields(request.members())));
+        call.is_allowed = Some(is_allowed);
+        call.title()
+    }
+
+    fn show_diffs(&mut self, key: Key, console: &mut Console, max_lines: usize) {
+        let call = self.open.entry(key).or_default();
+        let diffs: Vec<Diff> =
+            items(call.details.diffs.as_ref()).filter_map(|it| it.decode().ok()).collect();
+        let hash = (!diffs.is_empty()).then(|| self.hasher.hash_one(&diffs));
+        if std::mem::replace(&mut call.shown_diffs, hash) != hash {
+            let cut = diffs.iter().filter(|diff| !diff.show(&self.cwd, console, max_lines)).count();
+            self.in_full_view = (cut == 0).then_some(key);
+        }
     }
 }
 
 impl Call {
-    fn show(
-        &mut self,
-        fields: &Fields,
-        hasher: &RandomState,
-        console: &mut Console,
-        max_lines: usize,
-    ) {
+    fn title(&self) -> &str {
+        if self.title.is_empty() { UNTITLED } else { &self.title }
+    }
+
+    fn show_title(&mut self, console: &mut Console) {
         if !self.title.is_empty() && self.shown_title.as_ref() != Some(&self.title) {
             console.note(PLAIN, format_args!("• {}", self.title));
             self.shown_title = Some(self.title.clone());
         }
-        if !fields.get("content").is_some_and(|content| content.as_str().contains("\"newText\"")) {
-            return;
-        }
-        let diffs: Vec<Diff> = fields.content().iter().filter_map(|it| it.decode().ok()).collect();
-        let hash = Some(hasher.hash_one(&diffs));
-        if !diffs.is_empty() && std::mem::replace(&mut self.shown_diffs, hash) != hash {
-            diffs.iter().for_each(|diff| diff.show(console, max_lines));
-        }
     }
 }
 
-impl Diff {
-    fn show(&self, console: &mut Console, max_lines: usize) {
-        let label = if self.old_text.is_some() { "" } else { " (new)" };
-        console.note(BOLD, format_args!("  {}{label}", one_line(&self.path)));
-        let diff = TextDiff::configure()
-            .timeout(Duration::from_millis(100))
-            .diff_lines(self.old_text.as_deref().unwrap_or_default(), &self.new_text);
-        let mut lines = 0;
-        for hunk in diff.unified_diff().context_radius(2).iter_hunks() {
-            if lines < max_lines {
-                console.note(DIM, format_args!("  {}", hunk.header()));
-            }
-            for change in hunk.iter_changes() {
-                lines += 1;
-                let style = match change.tag() {
-                    _ if lines > max_lines => continue,
-                    ChangeTag::Insert => GREEN,
-                    ChangeTag::Delete => RED,
-                    ChangeTag::Equal => DIM,
-                };
-                console
-                    .note(style, format_args!("  {}{}", change.tag(), change.value().trim_end()));
-            }
-        }
-        if lines > max_lines {
-            console.note(DIM, format_args!("  … {} more lines", lines - max_lines));
-        }
+fn show_input(input: &Json, console: &mut Console) {
+    if !input.as_str().starts_with('{') {
+        console.note(PLAIN, format_args!("  {input}"));
+    }
+    for (name, value) in input.members() {
+        let value = value.text().unwrap_or(value.as_str().into()).replace('\n', "\n    ");
+        console.note(PLAIN, format_args!("  {}: {value}", one_line(&name)));
     }
 }

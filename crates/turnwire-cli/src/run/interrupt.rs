@@ -1,10 +1,10 @@
 //! Ctrl-C, other signals and `--timeout`: cancel first, and end the agent if that does not work.
 
-use std::{io, sync::OnceLock, time::Duration};
+use std::{future::poll_fn, io, sync::OnceLock, task::Poll, time::Duration};
 
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
-    sync::Mutex,
+    sync::{Mutex, Notify},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -14,32 +14,57 @@ use crate::exit::Status;
 
 /// How long the agent has to answer a cancel.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How much of that passes before the user is told.
+const SILENT_PATIENCE: Duration = Duration::from_secs(1);
 /// How long blocked output may hold up the exit, once the agent is gone.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
 pub struct Interrupts {
-    signals: Mutex<[Signal; 3]>,
+    signals: Mutex<Vec<(Signal, Status)>>,
     deadline: Option<Instant>,
     session: OnceLock<Session>,
     turn_ended: CancellationToken,
     cause: OnceLock<Status>,
+    slow_cancel: Notify,
+    gave_up: OnceLock<()>,
 }
 
 impl Interrupts {
     pub fn listen(limit: Option<Duration>) -> io::Result<Self> {
-        let signals = [
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
+        let mut signals = vec![
+            (signal(SignalKind::interrupt())?, Status::Interrupted),
+            (signal(SignalKind::quit())?, Status::Quit),
+            (signal(SignalKind::terminate())?, Status::Terminated),
         ];
+        if !is_under_nohup() {
+            signals.push((signal(SignalKind::hangup())?, Status::HungUp));
+        }
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        let (session, turn_ended, cause) = Default::default();
-        Ok(Self { signals: Mutex::new(signals), deadline, session, turn_ended, cause })
+        let (session, turn_ended, cause, slow_cancel, gave_up) = Default::default();
+        Ok(Self {
+            signals: Mutex::new(signals),
+            deadline,
+            session,
+            turn_ended,
+            cause,
+            slow_cancel,
+            gave_up,
+        })
     }
 
     /// What interrupted the run, if anything has.
     pub fn cause(&self) -> Option<Status> {
         self.cause.get().copied()
+    }
+
+    /// Completes once, if the agent is slow to answer a cancel.
+    pub async fn cancel_is_slow(&self) {
+        self.slow_cancel.notified().await;
+    }
+
+    /// Whether the agent was ended because it did not answer a cancel.
+    pub fn has_given_up(&self) -> bool {
+        self.gave_up.get().is_some()
     }
 
     pub fn turn_started(&self, session: &Session) {
@@ -75,7 +100,11 @@ impl Interrupts {
         _ = self.cause.set(cause);
         if let Some(session) = self.session.get().filter(|_| !self.turn_ended.is_cancelled()) {
             session.cancel();
-            _ = timeout(PATIENCE, self.signal()).await;
+            if timeout(SILENT_PATIENCE, self.signal()).await.is_err() {
+                self.slow_cancel.notify_one();
+                _ = timeout(PATIENCE - SILENT_PATIENCE, self.signal()).await;
+            }
+            _ = self.gave_up.set(());
         }
         client.close().await;
         sleep(LAST_OUTPUT).await;
@@ -88,11 +117,24 @@ impl Interrupts {
     }
 
     async fn signal(&self) -> Status {
-        let [interrupt, terminate, hangup] = &mut *self.signals.lock().await;
-        tokio::select! {
-            _ = interrupt.recv() => Status::Interrupted,
-            _ = terminate.recv() => Status::Terminated,
-            _ = hangup.recv() => Status::HungUp,
-        }
+        let mut signals = self.signals.lock().await;
+        poll_fn(|context| {
+            let mut signals = signals.iter_mut();
+            let caught = signals
+                .find_map(|(it, status)| it.poll_recv(context).is_ready().then_some(*status));
+            caught.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}
+
+/// A handler for hang-ups would undo what `nohup` asked for.
+#[allow(unsafe_code)]
+fn is_under_nohup() -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -1,15 +1,16 @@
 //! `turnwire run`: one turn, streamed, leaving nothing behind.
 
+mod chatter;
 mod interrupt;
 mod prompt;
 
 use std::io::{self, ErrorKind};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use tokio::sync::mpsc;
 use turnwire::{
     Client, Session, SessionEvent, Turn, TurnEvent,
-    client::{Diagnostic, Prompt, Subscription},
+    client::{Prompt, Subscription},
     transport::Subprocess,
 };
 
@@ -18,22 +19,25 @@ use crate::{
     approval::Approver,
     args::RunOptions,
     exit::{Status, Usage},
-    render::{self, Ending, Screen},
+    render::{Ending, Screen},
 };
+use chatter::Chatter;
 use interrupt::Interrupts;
 
-pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
+pub async fn run(mut options: RunOptions) -> anyhow::Result<Status> {
     let command = agents::command(&options.agent)?;
-    if !options.cwd.is_dir() {
-        return Err(Usage(format!("--cwd: {} is not a directory", options.cwd.display())).into());
-    }
+    // Agents compare paths as text, so theirs must have no `..` in it.
+    let cwd = options.cwd.canonicalize().ok().filter(|cwd| cwd.is_dir());
+    options.cwd =
+        cwd.ok_or_else(|| Usage(format!("--cwd: {} is not a directory", options.cwd.display())))?;
     let prompt = prompt::read(&options)?;
     let mut screen = Screen::new(options.json, options.verbose)?;
     let interrupts = Interrupts::listen(options.timeout)?;
 
+    let (chatter_queue, chatter) = Chatter::channel();
     let mut agent = Subprocess::new(command);
     if options.verbose {
-        agent = agent.on_stderr(render::show_agent_stderr);
+        agent = agent.on_stderr(chatter::forward_stderr(chatter_queue.clone()));
     }
     let transport = match agent.spawn() {
         Ok((transport, _)) => transport,
@@ -42,14 +46,14 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
             return Ok(screen.finish().await.map(|()| Status::Failure)?);
         }
     };
-    let (diagnose, diagnostics) = mpsc::channel(render::MAX_DIAGNOSTICS + 1);
-    let client =
-        Client::builder().on_diagnostic(move |it| _ = diagnose.try_send(it)).open(transport);
+    let client = Client::builder()
+        .on_diagnostic(move |it| _ = chatter_queue.try_send(Chatter::Diagnostic(it)))
+        .open(transport);
     let run = Run {
         outside: client.subscribe_outside_turns(),
         client: client.clone(),
         approver: Approver::new(options.approve),
-        diagnostics,
+        chatter,
         screen,
         interrupts: &interrupts,
         after_turn: None,
@@ -66,7 +70,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
 struct Run<'a> {
     client: Client,
     outside: Subscription,
-    diagnostics: mpsc::Receiver<Diagnostic>,
+    chatter: mpsc::Receiver<Chatter>,
     approver: Approver,
     screen: Screen,
     interrupts: &'a Interrupts,
@@ -82,8 +86,9 @@ impl Run<'_> {
         let mut status = match self.start(options, prompt).await? {
             Ok((session, turn)) => self.follow(&session, turn).await?,
             Err(error) => {
-                if self.interrupts.cause().is_none() {
-                    self.screen.failure(&error);
+                match self.interrupts.cause() {
+                    None => self.screen.failure(&error),
+                    Some(_) => self.screen.failure(&anyhow!("stopped before the agent was ready")),
                 }
                 Status::Failure
             }
@@ -91,8 +96,7 @@ impl Run<'_> {
         self.interrupts.turn_ended();
         self.last_words().await?;
         if self.missed > 0 {
-            let gap =
-                anyhow::anyhow!("delivery_gap: {} updates outside the turn were lost", self.missed);
+            let gap = anyhow!("delivery_gap: {} updates outside the turn were lost", self.missed);
             self.screen.failure(&gap);
             status = Status::Failure;
         }
@@ -110,14 +114,14 @@ impl Run<'_> {
     ) -> io::Result<anyhow::Result<(Session, Turn)>> {
         let client = self.client.clone();
         let session = self.meanwhile(async move {
-            client.initialize().await?;
-            anyhow::Ok(client.new_session(&options.cwd).await?)
+            client.initialize().await.context("the ACP handshake failed")?;
+            client.new_session(&options.cwd).await.context("could not open a session")
         });
         let session = match session.await? {
             Ok(session) => session,
             Err(error) => return Ok(Err(error)),
         };
-        self.screen.begin(&session.id().0);
+        self.screen.begin(&session.id().0, &options.cwd);
         let turn = session.prompt(prompt).await;
         self.interrupts.turn_started(&session);
         // Nothing has been read since the turn opened, so these all came before it.
@@ -148,6 +152,9 @@ impl Run<'_> {
         }
         let token = turn.token().get();
         let outcome = turn.outcome().await.map(|outcome| outcome.stop_reason);
+        if outcome.is_err() && self.interrupts.has_given_up() {
+            self.screen.warn("the agent did not answer the cancel, so it was ended");
+        }
         let status = outcome.as_ref().map_or(Status::Failure, Status::from);
         self.screen.turn_end(&Ending { session: &session.id().0, turn: token, count, outcome });
         Ok(status)
@@ -163,7 +170,7 @@ impl Run<'_> {
             self.screen.flush().await?;
             tokio::select! {
                 biased;
-                Some(diagnostic) = self.diagnostics.recv() => self.screen.diagnostic(&diagnostic),
+                Some(chatter) = self.chatter.recv() => chatter.show(&mut self.screen),
                 Some(event) = self.outside.next(), if self.after_turn.is_none() => match &event {
                     SessionEvent::Update(update) if update.session_id() == *session.id().0 => {
                         self.after_turn = Some(event);
@@ -171,7 +178,10 @@ impl Run<'_> {
                     _ => self.show_outside(event),
                 },
                 event = turn.next() => return Ok(event),
-                () = self.screen.tick() => {}
+                () = self.interrupts.cancel_is_slow() => {
+                    self.screen.warn("waiting for the agent to stop; Ctrl-C ends it now");
+                }
+                written = self.screen.tick() => written?,
             }
         }
     }
@@ -195,17 +205,17 @@ impl Run<'_> {
             tokio::select! {
                 biased;
                 done = &mut work => return Ok(done),
-                Some(diagnostic) = self.diagnostics.recv() => self.screen.diagnostic(&diagnostic),
+                Some(chatter) = self.chatter.recv() => chatter.show(&mut self.screen),
                 Some(event) = self.outside.next() => self.show_outside(event),
-                () = self.screen.tick() => {}
+                written = self.screen.tick() => written?,
             }
             self.show_arrived();
         }
     }
 
     fn show_arrived(&mut self) {
-        while let Ok(diagnostic) = self.diagnostics.try_recv() {
-            self.screen.diagnostic(&diagnostic);
+        while let Ok(chatter) = self.chatter.try_recv() {
+            chatter.show(&mut self.screen);
         }
         while let Some(event) = self.outside.try_next() {
             self.show_outside(event);
