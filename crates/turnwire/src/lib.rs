@@ -28,6 +28,7 @@ pub mod client;
 mod connection;
 mod error;
 mod limits;
+mod panics;
 mod process;
 pub mod transport;
 

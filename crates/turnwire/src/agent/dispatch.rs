@@ -81,7 +81,7 @@ impl<A: Agent> Server<A> {
             NewSessionRequest::METHOD => {
                 let request: NewSessionRequest = params.decode()?;
                 let session = self.session(agent.new_session_id(), &request.cwd, true)?;
-                *place = Some(self.sessions.line_up(&session.id().0)?.0);
+                place.insert(self.sessions.line_up(&session.id().0)?.0).wait().await;
                 (session.clone(), agent.new_session(session, request).await?)
             }
             LoadSessionRequest::METHOD => {

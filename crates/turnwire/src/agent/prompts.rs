@@ -40,7 +40,8 @@ impl<A: Agent> Server<A> {
             ending = self.agent.prompt(Turn { scoped, request, cancelled: cancelled.clone() }) => {
                 if cancelled.is_cancelled() { Ok(StopReason::Cancelled) } else { ending }
             }
-            () = backstop => Ok(StopReason::Cancelled),
+            // A handler that never has to wait would leave the timer none of the task's budget.
+            () = tokio::task::coop::unconstrained(backstop) => Ok(StopReason::Cancelled),
         }
     }
 }

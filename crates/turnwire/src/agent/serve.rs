@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::{sync::watch, task::AbortHandle};
 use tokio_util::task::TaskTracker;
 use turnwire_proto::{Decision, Id, Message, Subject, Telemetry};
 
@@ -71,12 +71,40 @@ pub(super) struct Server<A> {
     pub sessions: Arc<Sessions>,
 }
 
+impl<A: Agent> Server<A> {
+    /// Passes a notification to the agent, or records how many were dropped.
+    async fn hear(self: Arc<Self>, note: Result<Note, u64>) {
+        match note {
+            Ok(Note { method, params, handshake }) => {
+                if await_handshake(&self.client.0, handshake).await.is_ok() {
+                    self.agent.notification(self.client.clone(), method, params).await;
+                }
+            }
+            Err(missed) => {
+                let subject = Subject { buffered: missed.try_into().ok(), ..Subject::default() };
+                Telemetry::default().record(Decision::Gap, subject);
+            }
+        }
+    }
+}
+
+/// Closes when an `initialize` has been answered.
+type PendingHandshake = watch::Receiver<()>;
+
+struct Note {
+    method: String,
+    params: Json,
+    handshake: Option<PendingHandshake>,
+}
+
 struct Inbound<A> {
     server: Arc<Server<A>>,
     tasks: TaskTracker,
-    notifications: Mailbox<(String, Json)>,
-    /// Closes when the latest `initialize` has been answered.
-    initializing: Option<watch::Receiver<()>>,
+    notifications: Mailbox<Note>,
+    /// The task that handles them.
+    hearing: AbortHandle,
+    /// The latest `initialize`.
+    initializing: Option<PendingHandshake>,
 }
 
 impl<A: Agent> Role for Inbound<A> {
@@ -108,27 +136,11 @@ impl<A: Agent> Role for Inbound<A> {
 
 impl<A: Agent> Inbound<A> {
     fn new(server: Arc<Server<A>>) -> Self {
-        let (notified, tasks) = (server.clone(), TaskTracker::new());
-        let (notifications, task) =
-            Mailbox::start(move |notification: Result<(String, Json), u64>| {
-                let server = notified.clone();
-                async move {
-                    match notification {
-                        Ok((method, params)) => {
-                            server.agent.notification(server.client.clone(), method, params).await;
-                        }
-                        Err(missed) => Telemetry::default().record(
-                            Decision::Gap,
-                            Subject {
-                                buffered: usize::try_from(missed).ok(),
-                                ..Subject::default()
-                            },
-                        ),
-                    }
-                }
-            });
+        let notified = server.clone();
+        let (notifications, task) = Mailbox::start(move |note| notified.clone().hear(note));
+        let (tasks, hearing) = (TaskTracker::new(), task.abort_handle());
         tasks.spawn(task);
-        Self { server, tasks, notifications, initializing: None }
+        Self { server, tasks, notifications, hearing, initializing: None }
     }
 
     fn handle_request(&mut self, id: &Id, method: String, params: Json) -> Result<()> {
@@ -162,10 +174,7 @@ impl<A: Agent> Inbound<A> {
                 server.run_turn(Prompted { responder, place }, params).await;
             }),
             place => self.tasks.spawn(async move {
-                if let Some(mut handshake) = handshake {
-                    _ = handshake.changed().await;
-                }
-                match require_handshake(&server.client.0) {
+                match await_handshake(&server.client.0, handshake).await {
                     Ok(()) => server.dispatch(responder, method, params, place).await,
                     Err(error) => _ = responder.respond(&Err(error)),
                 }
@@ -176,22 +185,26 @@ impl<A: Agent> Inbound<A> {
 
     fn handle_initialize(&mut self, id: &Id, params: Json) -> Result<()> {
         let (server, connection) = (self.server.clone(), &self.server.client.0);
-        if connection.handshake.get().is_some() || self.pending_handshake().is_some() {
-            return Err(RpcError::new(RpcError::INVALID_REQUEST, "Already initialized"));
-        }
+        let earlier = self.pending_handshake();
         connection.check_room(id, &params)?;
-        let responder = connection.accept(id.clone(), &params, None);
+        let mut responder = connection.accept(id.clone(), &params, None);
         let (answered, initializing) = watch::channel(());
         self.initializing = Some(initializing);
         self.tasks.spawn(async move {
-            responder.run(server.initialize(params)).await;
+            let is_repeated = await_handshake(&server.client.0, earlier).await.is_ok();
+            if is_repeated {
+                responder
+                    .respond(&Err(RpcError::new(RpcError::INVALID_REQUEST, "Already initialized")));
+            } else {
+                responder.run(server.initialize(params)).await;
+            }
             drop(answered);
         });
         Ok(())
     }
 
-    /// Requests sent right behind `initialize` wait for it, since they depend on its outcome.
-    fn pending_handshake(&self) -> Option<watch::Receiver<()>> {
+    /// Calls sent right behind `initialize` wait for it, since they depend on its outcome.
+    fn pending_handshake(&self) -> Option<PendingHandshake> {
         self.initializing.as_ref().filter(|answered| answered.has_changed().is_ok()).cloned()
     }
 
@@ -199,25 +212,35 @@ impl<A: Agent> Inbound<A> {
         let connection = &self.server.client.0;
         if method == CancelNotification::METHOD {
             session_id(&params).iter().for_each(|session| self.server.sessions.cancel(session));
-        } else if !connection.handle_own_notification(&method, &params)
-            && connection.handshake.get().is_some()
-        {
-            let bytes = method.len() + params.as_str().len();
-            self.notifications.post((method, params.compact()), bytes);
+        } else if !connection.handle_own_notification(&method, &params) {
+            let handshake = self.pending_handshake();
+            if handshake.is_some() || connection.handshake.get().is_some() {
+                let bytes = method.len() + params.as_str().len();
+                self.notifications
+                    .post(Note { method, params: params.compact(), handshake }, bytes);
+            }
         }
     }
 
-    /// Turns are cancelled at once; other requests get as long to finish as turns do.
+    /// Turns are cancelled at once; other handlers get as long to finish as turns do.
     async fn wind_down(self) {
-        let Self { server, tasks, notifications, .. } = self;
+        let Self { server, tasks, notifications, hearing, .. } = self;
         drop(notifications);
         tasks.close();
         server.client.0.cancel_requests(|_, is_turn| is_turn);
         if tokio::time::timeout(BACKSTOP, tasks.wait()).await.is_err() {
+            hearing.abort();
             server.client.0.cancel_requests(|_, _| true);
             _ = tokio::time::timeout(BACKSTOP, tasks.wait()).await;
         }
     }
+}
+
+async fn await_handshake(connection: &Connection, pending: Option<PendingHandshake>) -> Result<()> {
+    if let Some(mut pending) = pending {
+        _ = pending.changed().await;
+    }
+    require_handshake(connection)
 }
 
 fn require_handshake(connection: &Connection) -> Result<()> {

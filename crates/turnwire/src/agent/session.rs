@@ -23,7 +23,7 @@ const MAX_HELD_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub struct Session {
     state: Arc<State>,
-    /// For a handle that belongs to a turn or a replay: whether that still runs.
+    /// For a handle that belongs to a turn: whether that still runs.
     is_running: Option<Arc<AtomicBool>>,
 }
 
@@ -68,6 +68,11 @@ impl Session {
 
     pub(super) fn unscoped(&self) -> Self {
         Self { state: self.state.clone(), is_running: None }
+    }
+
+    #[inline]
+    pub(super) fn may_send(&self) -> bool {
+        self.is_running.as_ref().is_none_or(|it| it.load(Ordering::SeqCst))
     }
 
     /// Its id.
@@ -130,10 +135,7 @@ impl Session {
             return (held.len() < MAX_HELD_BYTES).then(|| write(held)).ok_or(too_much);
         }
         // Checked under the queue's lock, so that no update can slip in behind the response.
-        let sent = self.client().0.outbox.send(|batch| {
-            let may_send = self.is_running.as_ref().is_none_or(|it| it.load(Ordering::SeqCst));
-            may_send.then(|| write(batch))
-        });
+        let sent = self.client().0.outbox.send(|batch| self.may_send().then(|| write(batch)));
         sent.await?.ok_or(Error::Misuse("the turn has ended"))
     }
 

@@ -11,7 +11,7 @@ use crate::schema::{
 /// An agent's handle on one turn: the prompt, permission and cancellation.
 ///
 /// It dereferences to a [`Session`], which streams updates and reads files. Once
-/// [`prompt`](super::Agent::prompt) has returned, neither it nor a clone can send.
+/// [`prompt`](super::Agent::prompt) has returned, neither it nor a clone can send or ask.
 #[derive(Clone, Debug)]
 pub struct Turn {
     pub(super) scoped: Session,
@@ -87,6 +87,10 @@ impl Turn {
         tool_call: impl Into<ToolCallUpdate>,
         options: Vec<PermissionOption>,
     ) -> Permission {
+        // The client would take it for a request of the next turn.
+        if !self.may_send() {
+            return Permission::Deny(None);
+        }
         let request =
             RequestPermissionRequest::new(self.id().clone(), tool_call.into(), options.clone());
         let answer = self.cancelled.run_until_cancelled(self.client().call(request)).await;

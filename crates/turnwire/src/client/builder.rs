@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Error, Json, Limits, Request, RpcError, SessionEvent, Transport,
     connection::{Connection, Mailbox},
+    panics::survive,
 };
 
 pub(super) type RequestHandler =
@@ -25,6 +26,7 @@ type NotificationHandler = Box<dyn FnMut(String, Json) -> BoxFuture<'static, ()>
 ///
 /// No handler runs on the connection's reader, so any of them may call the agent and await the
 /// answer. Requests are handled concurrently; updates one at a time, and notifications likewise.
+/// A panic in a handler costs only the one item.
 #[must_use]
 pub struct ClientBuilder {
     hello: Value,
@@ -71,7 +73,8 @@ impl ClientBuilder {
     /// Answers one kind of request from the agent, and advertises it. A handler for elicitation
     /// advertises forms; one for permission takes those requests out of the turns' streams.
     ///
-    /// The future is dropped if the agent withdraws the request.
+    /// The future is dropped if the agent withdraws the request, or if it is for permission and its
+    /// turn is cancelled or ends.
     ///
     /// ```
     /// use turnwire::{Client, schema::{ReadTextFileRequest, ReadTextFileResponse}};
@@ -117,7 +120,7 @@ impl ClientBuilder {
         self.on_update = Some(Box::new(|mut updates| {
             Box::pin(async move {
                 while let Some(event) = updates.next().await {
-                    handler(event).await;
+                    survive(async { handler(event).await }).await;
                 }
             })
         }));

@@ -7,7 +7,7 @@ use turnwire_proto::{Id, Malformed, Message, Method, RawUpdate};
 use super::{Client, Diagnostic, PermissionRequest, builder::RequestHandler, diagnostic::excerpt};
 use crate::{
     CloseReason, Json, Request, RpcError,
-    connection::{Mailbox, Parsed, Responder, Role},
+    connection::{Mailbox, Parsed, RequestKey, Responder, Role},
     schema::RequestPermissionRequest,
 };
 
@@ -86,24 +86,34 @@ impl Inbound {
         }
         let responder = connection.accept(id, &params, None);
         let Some(handler) = handler else { return self.handle_permission(responder, &params) };
+        if method == RequestPermissionRequest::METHOD
+            && let Some(session) = params.get_text("sessionId")
+        {
+            self.tie_to_turn(responder.key(), &session);
+        }
         let client = self.client.clone();
         tokio::spawn(responder.run(async move { handler(client, params).await }));
     }
 
     fn handle_permission(&self, responder: Responder, params: &Json) {
-        let shared = &self.client.shared;
+        let key = responder.key();
         let Some(request) = PermissionRequest::read(responder, params) else { return };
-        let id = request.session_id().0.clone();
-        let mut delivery = shared.delivery.lock();
-        let Some(session) = delivery.open_turn_of(&id).and_then(|_| shared.session(&id)) else {
+        let (shared, session) = (&self.client.shared, request.session_id().0.clone());
+        if !self.tie_to_turn(key, &session) {
             let call = excerpt(request.tool_call_json().as_str());
-            return self.diagnose(Diagnostic::UnattendedPermission(call));
-        };
-        let mut dialogs = session.dialogs.lock();
-        dialogs.add(request.key(), &shared.connection);
-        if !dialogs.is_cancelled {
-            _ = delivery.queue_permission(&id, request);
+            self.diagnose(Diagnostic::UnattendedPermission(call));
+        } else if shared.connection.is_open(key) {
+            _ = shared.delivery.lock().queue_permission(&session, request);
         }
+    }
+
+    /// Has a permission request settled when the session's turn is cancelled or ends, which may be
+    /// at once; `false` if there is no turn.
+    fn tie_to_turn(&self, key: RequestKey, session: &str) -> bool {
+        let shared = &self.client.shared;
+        let delivery = shared.delivery.lock();
+        let state = delivery.open_turn_of(session).and_then(|_| shared.session(session));
+        state.map(|state| state.dialogs.lock().add(key, &shared.connection)).is_some()
     }
 
     fn diagnose(&self, diagnostic: Diagnostic) {

@@ -133,18 +133,20 @@ impl Client {
     pub async fn notify_raw(&self, method: &str, params: &impl Serialize) -> Result<(), Error> {
         let params = Json::encode(params)?;
         self.shared.check(method, &params)?;
-        self.shared.connection.notify(method, &params).await
+        self.shared.room().await;
+        Ok(self.shared.connection.outbox.push(|batch| batch.notification(method, &params))?)
     }
 
     /// Closes the agent's input and waits until it is gone. What it still writes is delivered, and
     /// the handlers have seen it all when this returns.
     pub async fn close(&self) -> CloseReason {
         self.shared.connection.outbox.hang_up();
+        let reason = self.shared.starved_while(self.closed()).await;
         self.shared.connection.outbox.finished().await;
         if self.owner.is_some() {
             self.shared.handlers_done.cancelled().await;
         }
-        self.closed().await
+        reason
     }
 
     /// Waits until the connection has closed, and says why.

@@ -57,10 +57,6 @@ impl PermissionRequest {
         Some(Self(Box::new(Open { responder, session_id, tool_call, options, is_answered: false })))
     }
 
-    pub(super) fn key(&self) -> RequestKey {
-        self.0.responder.key()
-    }
-
     /// The session that asks.
     pub fn session_id(&self) -> &SessionId {
         &self.0.session_id
@@ -156,6 +152,11 @@ impl Dialogs {
     }
 
     pub fn add(&mut self, key: RequestKey, connection: &Connection) {
+        // Forget those answered before growing, so that a long turn's list stays short.
+        if self.asked.len() == self.asked.capacity() {
+            self.asked.retain(|key| connection.is_open(*key));
+            self.asked.reserve(self.asked.len());
+        }
         self.asked.push(key);
         if self.is_cancelled {
             self.cancel(connection);

@@ -49,6 +49,14 @@ impl Shared {
         self.starved_while(self.connection.call_then(method, params, finish)).await
     }
 
+    /// Waits for room to send. An agent may not read until it has written all that it wants to.
+    pub async fn room(&self) {
+        tokio::task::coop::consume_budget().await;
+        if self.connection.outbox.is_full() {
+            self.starved_while(self.connection.outbox.room()).await;
+        }
+    }
+
     /// Awaits something that only reading on can bring, so the reader must not pause meanwhile.
     pub async fn starved_while<T>(&self, awaited: impl Future<Output = T>) -> T {
         struct Starved<'a>(&'a Shared);

@@ -60,9 +60,7 @@ impl<O> Turn<O> {
             Ok(floor) => floor,
             Err(_) => shared.starved_while(state.floor.clone().lock_owned()).await,
         };
-        if shared.connection.outbox.is_full() {
-            shared.starved_while(shared.connection.outbox.room()).await;
-        }
+        shared.room().await;
         let on_response = Box::new(move |response| {
             state.dialogs.lock().cancel(&shared.connection);
             shared.delivery.lock().close_turn(&state.id.0, response);

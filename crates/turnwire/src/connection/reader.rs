@@ -1,12 +1,15 @@
 //! The one task that reads a connection. No user code runs on it.
 
-use std::{pin::pin, time::Duration};
+use std::{convert::Infallible, pin::pin, time::Duration};
 
-use tokio::time::{sleep, timeout};
+use tokio::{
+    task::coop::unconstrained,
+    time::{sleep, timeout},
+};
 use turnwire_proto::{Decision, Frame, Json, Malformed, Message, Subject, Telemetry};
 
 use super::{CANCEL_REQUEST, Connection};
-use crate::{CloseReason, transport::FrameReader};
+use crate::{CloseReason, panics::close_on_panic, transport::FrameReader};
 
 /// How long the peer may stay silent, or go on after a hang-up, once nothing can be written to it.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -43,8 +46,9 @@ impl Connection {
         };
         let mut reason = tokio::select! {
             biased;
-            reason = self.read_all(&mut *reader, role) => reason,
-            () = hung_up => CloseReason::Closed,
+            Err(reason) = close_on_panic(self.read_all(&mut *reader, role)) => reason,
+            // A reader that never has to wait would leave the timer none of the task's budget.
+            () = unconstrained(hung_up) => CloseReason::Closed,
         };
         if let CloseReason::BrokenFrame { .. } = reason
             && let Ok(Err(exit @ CloseReason::Exited(_))) =
@@ -64,7 +68,11 @@ impl Connection {
         reason
     }
 
-    async fn read_all(&self, reader: &mut dyn FrameReader, role: &mut impl Role) -> CloseReason {
+    async fn read_all(
+        &self,
+        reader: &mut dyn FrameReader,
+        role: &mut impl Role,
+    ) -> Result<Infallible, CloseReason> {
         let mut frames: Vec<Frame> = Vec::new();
         let mut output_finished = pin!(self.outbox.finished());
         let mut output_end = None;
@@ -91,9 +99,7 @@ impl Connection {
                 bytes += frame.len();
                 Message::parse_with_depth(frame, self.limits.max_depth)
             });
-            if let Err(reason) = read.and(role.handle(messages)) {
-                return reason;
-            }
+            read.and(role.handle(messages))?;
             if bytes >= YIELD_BYTES {
                 tokio::task::yield_now().await;
             }

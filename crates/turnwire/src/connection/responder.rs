@@ -15,12 +15,14 @@ pub(crate) struct RequestKey(u64);
 pub(super) struct OpenRequests {
     last_key: u64,
     open: BTreeMap<RequestKey, OpenRequest>,
-    bytes: usize,
+    /// A request that was settled counts until its [`Responder`] is done, since whatever holds that
+    /// may still be in a queue.
+    held: usize,
+    held_bytes: usize,
 }
 
 struct OpenRequest {
     id: Id,
-    bytes: usize,
     cancelled: CancellationToken,
     /// A turn: when cancelled, it winds down and gives its own response.
     winds_down: bool,
@@ -31,15 +33,16 @@ pub(crate) struct Responder {
     connection: Arc<Connection>,
     key: RequestKey,
     cancelled: CancellationToken,
-    has_answered: bool,
+    /// Its size, until it has answered.
+    held_bytes: Option<usize>,
 }
 
 impl Connection {
     /// The refusal for a request, if too many are open.
     pub fn check_room(&self, id: &Id, params: &Json) -> Result<(), RpcError> {
         let requests = self.requests.lock();
-        let has_room = requests.open.len() < self.limits.max_open_requests
-            && requests.bytes + size(id, params) <= self.limits.max_open_request_bytes;
+        let has_room = requests.held < self.limits.max_open_requests
+            && requests.held_bytes + size(id, params) <= self.limits.max_open_request_bytes;
         has_room
             .then_some(())
             .ok_or_else(|| RpcError::internal("Too many requests await a response"))
@@ -55,18 +58,22 @@ impl Connection {
         let bytes = size(&id, params);
         let mut requests = self.requests.lock();
         requests.last_key += 1;
-        requests.bytes += bytes;
+        requests.held += 1;
+        requests.held_bytes += bytes;
         let (key, winds_down) = (RequestKey(requests.last_key), turn.is_some());
         let cancelled = turn.unwrap_or_default();
-        requests
-            .open
-            .insert(key, OpenRequest { id, bytes, cancelled: cancelled.clone(), winds_down });
-        Responder { connection: self.clone(), key, cancelled, has_answered: false }
+        requests.open.insert(key, OpenRequest { id, cancelled: cancelled.clone(), winds_down });
+        Responder { connection: self.clone(), key, cancelled, held_bytes: Some(bytes) }
     }
 
     /// Answers a request that was never opened.
     pub fn refuse(&self, id: &Id, error: RpcError) {
         _ = self.outbox.push(|batch| batch.response(id, &Err(error)));
+    }
+
+    /// Whether the request still awaits its response.
+    pub fn is_open(&self, key: RequestKey) -> bool {
+        self.requests.lock().open.contains_key(&key)
     }
 
     /// Answers in the handler's place, unless it has answered, and tells it so.
@@ -79,7 +86,6 @@ impl Connection {
     fn respond(&self, key: RequestKey, response: &Result<Json, RpcError>) -> Option<OpenRequest> {
         let mut requests = self.requests.lock();
         let request = requests.open.remove(&key)?;
-        requests.bytes -= request.bytes;
         _ = self.outbox.push(|batch| batch.response(&request.id, response));
         Some(request)
     }
@@ -120,7 +126,11 @@ impl Responder {
 
     /// Answers; `false` if the request was already settled.
     pub fn respond(&mut self, response: &Result<Json, RpcError>) -> bool {
-        self.has_answered = true;
+        if let Some(bytes) = self.held_bytes.take() {
+            let mut requests = self.connection.requests.lock();
+            requests.held -= 1;
+            requests.held_bytes -= bytes;
+        }
         self.connection.respond(self.key, response).is_some()
     }
 
@@ -134,7 +144,7 @@ impl Responder {
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        if !self.has_answered {
+        if self.held_bytes.is_some() {
             self.respond(&Err(RpcError::internal("Internal error")));
         }
     }

@@ -1,4 +1,7 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use futures_util::future::{select_all, try_join_all};
 use tokio::sync::Mutex;
@@ -15,7 +18,7 @@ use super::{
 /// Losing one lane ends them all.
 pub struct Lanes {
     readers: Mutex<Vec<Box<dyn FrameReader>>>,
-    writers: Vec<Mutex<Box<dyn FrameWriter>>>,
+    writers: Vec<Arc<Mutex<Box<dyn FrameWriter>>>>,
     next_lane: AtomicUsize,
 }
 
@@ -27,12 +30,20 @@ impl Lanes {
     /// If there are none.
     pub fn new(lanes: impl IntoIterator<Item = Transport>) -> Self {
         let (mut readers, writers): (Vec<_>, Vec<_>) =
-            lanes.into_iter().map(|lane| (lane.reader, Mutex::new(lane.writer))).unzip();
+            lanes.into_iter().map(|lane| (lane.reader, Arc::new(Mutex::new(lane.writer)))).unzip();
         assert!(!readers.is_empty(), "a carrier needs at least one lane");
         for reader in &mut readers {
             reader.limit_frames(Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE);
         }
         Self { readers: Mutex::new(readers), writers, next_lane: AtomicUsize::new(0) }
+    }
+
+    /// In the background: a write under way ends only if the peer reads on, and the peer's only if
+    /// we do.
+    fn close_writers(&self) {
+        for writer in self.writers.clone() {
+            tokio::spawn(async move { writer.lock().await.close().await });
+        }
     }
 }
 
@@ -72,11 +83,7 @@ impl Carrier for Lanes {
                     return Ok(());
                 }
                 // The peer does likewise, so the other lanes end too, after what they still carry.
-                Err(CloseReason::PeerClosed) => {
-                    for writer in &self.writers {
-                        writer.lock().await.close().await;
-                    }
-                }
+                Err(CloseReason::PeerClosed) => self.close_writers(),
                 Err(reason) => return Err(reason),
             }
         }

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::{Batch, CloseReason, FrameWriter};
+use crate::panics::close_on_panic;
 
 /// With this much queued, senders wait.
 const FULL_BYTES: usize = 128 << 10;
@@ -50,7 +51,7 @@ impl Outbox {
             };
             tokio::select! {
                 biased;
-                written = task.write_all(&mut *writer) => if let Err(reason) = written {
+                written = close_on_panic(task.write_all(&mut *writer)) => if let Err(reason) = written {
                     task.close_with(reason);
                 },
                 () = give_up => {}

@@ -11,6 +11,7 @@ use turnwire_proto::{
 };
 
 use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Packet, Transport, async_trait};
+use crate::panics::close_on_panic;
 
 /// How long a close waits for the last frames to be acknowledged, before the carrier may go.
 const LINGER: Duration = Duration::from_secs(5);
@@ -101,6 +102,7 @@ struct State {
     frames_read: u64,
     /// Why nothing follows `ready`.
     input_end: Option<CloseReason>,
+    /// Why nothing more can be sent.
     failure: Option<CloseReason>,
 }
 
@@ -115,12 +117,13 @@ impl<C: Carrier> Link<C> {
     async fn receive(&self, mut receiver: Receiver) {
         let mut packets = Vec::new();
         let failure = loop {
-            let received = self.carrier.receive(&mut packets).await.and_then(|()| {
-                let mut state = self.state.lock();
-                packets
-                    .drain(..)
-                    .try_for_each(|packet| receiver.take(packet, &mut state, self.limits))
-            });
+            let received =
+                close_on_panic(self.carrier.receive(&mut packets)).await.and_then(|()| {
+                    let mut state = self.state.lock();
+                    packets
+                        .drain(..)
+                        .try_for_each(|packet| receiver.take(packet, &mut state, self.limits))
+                });
             match received {
                 Ok(()) => self.wake_both(),
                 Err(reason) => break reason,
@@ -144,11 +147,19 @@ impl<C: Carrier> Link<C> {
         self.writable.notify_one();
     }
 
+    /// A failure leaves a hole, so it ends this direction. The other may go on: the peer may just
+    /// have left, with its last frames still on their way.
+    async fn send(&self, packets: Vec<Packet>) -> Result<(), CloseReason> {
+        close_on_panic(self.carrier.send(packets)).await.inspect_err(|reason| {
+            self.state.lock().failure.get_or_insert_with(|| reason.clone());
+            self.writable.notify_one();
+        })
+    }
+
     async fn acknowledge(&self) {
         loop {
             let next = NonZeroU64::MIN.saturating_add(self.state.lock().frames_read);
-            // If this fails the peer may just have left, with its last frames still on their way.
-            if self.carrier.send(vec![Packet::Ack { next, limits: self.limits }]).await.is_err() {
+            if self.send(vec![Packet::Ack { next, limits: self.limits }]).await.is_err() {
                 return;
             }
             self.to_acknowledge.notified().await;
@@ -189,9 +200,7 @@ impl Receiver {
                 if is_new
                     && !limits.has_room(state.ready.len().saturating_sub(1), state.ready_bytes, 0)
                 {
-                    return Err(CloseReason::Failed(
-                        "the peer sent more than it was allowed".into(),
-                    ));
+                    return Err(self.window_exceeded(tseq, state.ready.len()));
                 }
                 self.reassemble(tseq, frame, state)?;
             }
@@ -200,6 +209,18 @@ impl Receiver {
             state.input_end.get_or_insert(CloseReason::PeerClosed);
         }
         Ok(())
+    }
+
+    #[cold]
+    fn window_exceeded(&self, tseq: NonZeroU64, unread: usize) -> CloseReason {
+        let subject = Subject {
+            tseq: Some(tseq.get()),
+            buffered: Some(unread),
+            cause: Some("window_exceeded"),
+            ..Subject::default()
+        };
+        self.telemetry.record(Decision::Fail, subject);
+        CloseReason::Failed("the peer sent more than it was allowed".into())
     }
 
     fn reassemble(
@@ -281,7 +302,7 @@ impl<C: Carrier> FrameWriter for Writer<C> {
                     !packets.is_empty()
                 })
                 .await?;
-            self.link.carrier.send(packets).await?;
+            self.link.send(packets).await?;
         }
         Ok(())
     }
@@ -289,7 +310,7 @@ impl<C: Carrier> FrameWriter for Writer<C> {
     async fn close(&mut self) {
         let Some(envelope) = self.envelope.take() else { return };
         let end = async {
-            self.link.carrier.send(vec![envelope.end()]).await?;
+            self.link.send(vec![envelope.end()]).await?;
             self.link.window(|window| window.is_idle()).await
         };
         _ = tokio::time::timeout(LINGER, end).await;

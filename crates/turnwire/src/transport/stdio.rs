@@ -1,13 +1,19 @@
 //! This process's standard input and output.
 
 use std::{
+    fs::File,
     io,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    os::fd::{AsFd, OwnedFd},
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
-use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
+use rustix::{
+    fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat},
+    net::{Shutdown, shutdown},
+    stdio::dup2_stdout,
+};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::unix::pipe,
@@ -22,13 +28,21 @@ impl Transport {
     /// This process's standard input and output. Print nothing else to standard output.
     ///
     /// Pipes and sockets are non-blocking until the transport is dropped, which is several times
-    /// faster than going through a thread, as files and terminals must.
+    /// faster than going through a thread, as files and terminals must. Closing the writer ends
+    /// such an output for good, so that the peer need not wait for this process to exit.
     pub fn stdio() -> io::Result<Self> {
-        let (input, output) = (NonBlocking::set(io::stdin())?, NonBlocking::set(io::stdout())?);
+        let input = NonBlocking::set(io::stdin())?;
+        // One socket may be both, and then has one mode for as long as either half is in use.
+        let output = match &input {
+            Some(mode) if mode.is_socket && is_same_file(io::stdin(), io::stdout()) => {
+                Some(mode.clone())
+            }
+            _ => NonBlocking::set(io::stdout())?,
+        };
         let reader: Box<dyn FrameReader> = match input {
             Some(mode) => {
                 let pipe = pipe::Receiver::from_owned_fd_unchecked(mode.descriptor.try_clone()?)?;
-                Box::new(StreamReader::new(Held { pipe, _mode: mode }))
+                Box::new(StreamReader::new(Held { pipe, mode }))
             }
             None => Box::new(StreamReader::new(tokio::io::stdin())),
         };
@@ -36,7 +50,7 @@ impl Transport {
             Some(mode) => {
                 widen(&mode.descriptor);
                 let pipe = pipe::Sender::from_owned_fd_unchecked(mode.descriptor.try_clone()?)?;
-                Box::new(StreamWriter::new(Held { pipe, _mode: mode }))
+                Box::new(StreamWriter::new(Held { pipe, mode }))
             }
             None => Box::new(StreamWriter::new(tokio::io::stdout())),
         };
@@ -48,41 +62,39 @@ impl Transport {
 struct NonBlocking {
     descriptor: OwnedFd,
     original: OFlags,
+    is_socket: bool,
 }
 
 impl NonBlocking {
-    fn set(stream: impl AsFd) -> io::Result<Option<Self>> {
-        let descriptor: BorrowedFd = stream.as_fd();
-        let (stat, errors) = (fstat(descriptor)?, fstat(io::stderr()));
-        let can_poll =
-            matches!(FileType::from_raw_mode(stat.st_mode), FileType::Fifo | FileType::Socket);
+    fn set(stream: impl AsFd) -> io::Result<Option<Arc<Self>>> {
+        let descriptor = stream.as_fd();
+        let kind = FileType::from_raw_mode(fstat(descriptor)?.st_mode);
+        let can_poll = matches!(kind, FileType::Fifo | FileType::Socket);
         // After `2>&1`, a non-blocking standard output would make `eprintln!` fail.
-        let is_stderr_too =
-            errors.is_ok_and(|errors| (errors.st_dev, errors.st_ino) == (stat.st_dev, stat.st_ino));
-        if !can_poll || is_stderr_too {
+        if !can_poll || is_same_file(descriptor, io::stderr()) {
             return Ok(None);
         }
-        let original = fcntl_getfl(descriptor)?;
-        let mode = Self { descriptor: descriptor.try_clone_to_owned()?, original };
+        let (original, is_socket) = (fcntl_getfl(descriptor)?, kind == FileType::Socket);
+        let mode = Self { descriptor: descriptor.try_clone_to_owned()?, original, is_socket };
         fcntl_setfl(descriptor, original | OFlags::NONBLOCK)?;
-        Ok(Some(mode))
+        Ok(Some(Arc::new(mode)))
     }
 }
 
 impl Drop for NonBlocking {
     fn drop(&mut self) {
-        // One socket may be both input and output, and the other half may still be in use.
-        let is_pipe = fstat(&self.descriptor)
-            .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Fifo);
-        if is_pipe {
-            _ = fcntl_setfl(&self.descriptor, self.original);
-        }
+        _ = fcntl_setfl(&self.descriptor, self.original);
     }
+}
+
+fn is_same_file(one: impl AsFd, other: impl AsFd) -> bool {
+    let (Ok(one), Ok(other)) = (fstat(one), fstat(other)) else { return false };
+    (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino)
 }
 
 struct Held<T> {
     pipe: T,
-    _mode: NonBlocking,
+    mode: Arc<NonBlocking>,
 }
 
 impl AsyncRead for Held<pipe::Receiver> {
@@ -108,7 +120,13 @@ impl AsyncWrite for Held<pipe::Sender> {
         Poll::Ready(Ok(()))
     }
 
+    /// Dropping our copy of the descriptor would not do, as standard output itself stays open.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.mode.is_socket {
+            shutdown(&self.pipe, Shutdown::Write)?;
+        } else {
+            dup2_stdout(File::options().write(true).open("/dev/null")?)?;
+        }
         Poll::Ready(Ok(()))
     }
 }
