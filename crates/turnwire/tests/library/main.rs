@@ -1,0 +1,11 @@
+//! The crate's behaviour, through its public API.
+
+mod agent;
+mod client;
+#[path = "../../../turnwire-proto/tests/proto/observe.rs"]
+mod observe;
+mod overlapping_turns;
+mod peer;
+mod subprocess;
+mod support;
+mod transport;

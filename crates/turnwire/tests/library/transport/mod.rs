@@ -1,0 +1,33 @@
+mod faulty;
+mod links;
+mod outbox;
+mod panics;
+mod sequenced;
+mod stdio;
+mod suite;
+
+use std::process::Command;
+
+use turnwire::Transport;
+
+use crate::support::{on_threads, on_virtual_time};
+use suite::{check, check_echo};
+
+/// One test for each line. Those for standard input and output are in [`stdio`].
+macro_rules! keep_the_rules {
+    ($($name:ident: $runtime:ident, $verdict:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            assert_eq!($runtime(async { $verdict.await }), Ok(()));
+        }
+    )*};
+}
+
+keep_the_rules! {
+    a_pair_keeps_the_rules: on_threads, check(Transport::pair());
+    tcp_keeps_the_rules: on_threads, check(links::tcp().await);
+    a_unix_socket_keeps_the_rules: on_threads, check(links::unix());
+    a_child_keeps_the_rules: on_threads, check_echo(Transport::spawn(Command::new("cat")).unwrap());
+    an_unruly_carrier_keeps_the_rules: on_virtual_time, check(links::unruly(1, Default::default()));
+    lanes_of_sockets_keep_the_rules: on_threads, check(links::socket_lanes().await);
+}
