@@ -7,15 +7,22 @@ pub struct Chunks(String);
 
 impl Chunks {
     pub fn new(bytes: usize) -> Self {
-        let mut text = "0".repeat(DIGITS);
         if bytes < CODE_FROM_BYTES {
-            text.push_str(&"x".repeat(bytes));
+            return Self::filled("x", bytes);
         }
+        let mut text = "0".repeat(DIGITS);
         let mut seed = 1_u32;
         while text.len() < bytes {
             seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
             text.push_str(&line_of_code(seed >> 8));
         }
+        text.truncate(bytes);
+        Self(text)
+    }
+
+    /// `pattern` must be ASCII.
+    pub fn filled(pattern: &str, bytes: usize) -> Self {
+        let mut text = pattern.repeat(bytes.div_ceil(pattern.len()));
         text.truncate(bytes);
         Self(text)
     }

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::Json;
+
 /// Why a turn ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StopReason {
@@ -27,6 +29,14 @@ impl StopReason {
             Self::Refusal => "refusal",
             Self::Cancelled => "cancelled",
             Self::Unknown(name) => name,
+        }
+    }
+
+    /// The result of a prompt that stopped for this reason.
+    pub fn to_result(&self) -> Json {
+        match self {
+            Self::EndTurn => Json::constant(r#"{"stopReason":"end_turn"}"#),
+            _ => Json::object([("stopReason", &self.name().into())]),
         }
     }
 }

@@ -57,7 +57,11 @@ impl Json {
 
     /// `null`.
     pub fn null() -> Self {
-        Self::checked(Frame::new("null"), Self::DEFAULT_MAX_DEPTH)
+        Self::constant("null")
+    }
+
+    pub(crate) fn constant(json: &'static str) -> Self {
+        Self::checked(Frame::from_line(json.into()), Self::DEFAULT_MAX_DEPTH)
     }
 
     /// An object of these members, each kept as it is written.

@@ -18,8 +18,7 @@ impl<A: Agent> Server<A> {
     pub(super) async fn run_turn(&self, mut prompted: Prompted, params: Json) {
         prompted.place.wait().await;
         let ending = self.call_prompt(&prompted, params).await;
-        let result = ending.map(|reason| Json::object([("stopReason", &reason.name().into())]));
-        prompted.responder.respond(&result);
+        prompted.responder.respond(&ending.map(|reason| reason.to_result()));
     }
 
     async fn call_prompt(&self, prompted: &Prompted, params: Json) -> Result<StopReason> {
@@ -33,7 +32,8 @@ impl<A: Agent> Server<A> {
         let (scoped, _scope) = session.scoped();
         let backstop = async {
             cancelled.cancelled().await;
-            tokio::time::sleep(BACKSTOP).await;
+            // Boxed, to keep the task of every turn small.
+            Box::pin(tokio::time::sleep(BACKSTOP)).await;
         };
         tokio::select! {
             biased;

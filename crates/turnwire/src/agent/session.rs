@@ -113,8 +113,19 @@ impl Session {
     /// Sends any update: a tool call, a plan, an image. A kind that the client did not advertise
     /// fails here, unsent.
     pub async fn update(&self, mut update: SessionUpdate) -> Result<(), Error> {
-        if let SessionUpdate::ConfigOptionUpdate(update) = &mut update {
-            self.client().fit_options(&mut update.config_options);
+        match &mut update {
+            SessionUpdate::ConfigOptionUpdate(it) => {
+                self.client().fit_options(&mut it.config_options)
+            }
+            // These can be large and need no capability, so they are written in place.
+            SessionUpdate::AgentMessageChunk(_)
+            | SessionUpdate::ToolCall(_)
+            | SessionUpdate::ToolCallUpdate(_) => {
+                return Ok(self
+                    .send(|batch| batch.typed_update(&self.state.quoted_id, &update))
+                    .await??);
+            }
+            _ => {}
         }
         self.update_raw(&Json::encode(&update)?).await
     }
@@ -127,7 +138,7 @@ impl Session {
     }
 
     #[inline]
-    async fn send(&self, write: impl FnOnce(&mut Batch)) -> Result<(), Error> {
+    async fn send<T>(&self, write: impl FnOnce(&mut Batch) -> T) -> Result<T, Error> {
         if self.is_running.is_none()
             && let Some(held) = &mut *self.state.held.lock()
         {

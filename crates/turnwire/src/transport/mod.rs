@@ -29,6 +29,7 @@ pub use close::{CloseReason, Exit};
 pub use lanes::Lanes;
 pub use outbox::Outbox;
 pub use sequenced::{Carrier, Sequenced};
+pub use stream::widen_pipe;
 pub use subprocess::Subprocess;
 pub use turnwire_proto::{Batch, Frame, Packet};
 

@@ -21,7 +21,7 @@ use tokio::{
 
 use super::{
     FrameReader, FrameWriter, Transport,
-    stream::{StreamReader, StreamWriter, widen},
+    stream::{StreamReader, StreamWriter, widen_pipe},
 };
 
 impl Transport {
@@ -48,7 +48,7 @@ impl Transport {
         };
         let writer: Box<dyn FrameWriter> = match output {
             Some(mode) => {
-                widen(&mode.descriptor);
+                widen_pipe(&mode.descriptor);
                 let pipe = pipe::Sender::from_owned_fd_unchecked(mode.descriptor.try_clone()?)?;
                 Box::new(StreamWriter::new(Held { pipe, mode }))
             }

@@ -91,7 +91,7 @@ impl<W: AsyncWrite + Send + Unpin + 'static> FrameWriter for StreamWriter<W> {
 }
 
 /// Asks for a larger pipe, which takes fewer trips through the kernel. A refusal costs only speed.
-pub(super) fn widen(pipe: impl std::os::fd::AsFd) {
+pub fn widen_pipe(pipe: impl std::os::fd::AsFd) {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(&pipe, 1 << 20);
     drop(pipe);

@@ -7,7 +7,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     Batch, CloseReason, Exit, Frame, FrameReader, FrameWriter, Transport, async_trait,
-    stream::{StreamReader, StreamWriter, widen},
+    stream::{StreamReader, StreamWriter, widen_pipe},
 };
 use crate::{
     Error,
@@ -68,7 +68,7 @@ impl Subprocess {
 
     fn start(mut self) -> io::Result<(Transport, u32)> {
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        widen(&stdout.0);
+        widen_pipe(&stdout.0);
         self.command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
         let group = ProcessGroup::spawn(self.command)?;
         let (id, fate, input_closed) =

@@ -1,0 +1,73 @@
+//! The `turnwire` command, timed as a whole: from its start to its exit.
+
+use std::{
+    io::Read,
+    path::PathBuf,
+    process::{Command, Stdio},
+    time::Instant,
+};
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+
+use crate::workload::{Sample, Workload};
+
+pub struct Turnwire(PathBuf);
+
+impl Turnwire {
+    /// Builds it as the README does.
+    pub fn build() -> anyhow::Result<Self> {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args([
+            "build",
+            "--release",
+            "--bin=turnwire",
+            "--message-format=json-render-diagnostics",
+        ]);
+        let built = cargo
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+            .stderr(Stdio::inherit())
+            .output()?;
+        let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
+        let path = messages.find_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
+        Ok(Self(path.context("the build failed")?))
+    }
+
+    pub fn run(&self, workload: Workload, json: bool) -> anyhow::Result<Sample> {
+        let mut command = Command::new(&self.0);
+        command.args(["run", "--agent", "demo", &workload.prompt()]).args(json.then_some("--json"));
+        let (seconds, output) = time(command, workload)?;
+        if json { check_json(&output, workload) } else { check_text(&output, workload) }?;
+        Ok(Sample { seconds, ..Sample::default() })
+    }
+}
+
+/// Reads the output from a pipe, and leaves checking it until the clock has stopped.
+fn time(mut command: Command, workload: Workload) -> anyhow::Result<(f64, Vec<u8>)> {
+    // Filled first, so that the reader's page faults are not the command's time.
+    let mut output = vec![1; workload.total() as usize * (workload.payload.bytes() * 9 / 8 + 300)];
+    output.clear();
+    let started = Instant::now();
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    child.stdout.take().context("no pipe")?.read_to_end(&mut output)?;
+    ensure!(child.wait()?.success(), "{command:?} failed");
+    Ok((started.elapsed().as_secs_f64(), output))
+}
+
+fn check_text(output: &[u8], workload: Workload) -> anyhow::Result<()> {
+    let chunks = output.chunks_exact(workload.payload.bytes());
+    ensure!(chunks.len() as u64 == workload.updates, "{} chunks arrived", chunks.len());
+    chunks.zip(0..).try_for_each(|(text, index)| workload.payload.check_text(text, index))
+}
+
+fn check_json(output: &[u8], workload: Workload) -> anyhow::Result<()> {
+    let mut index = 0;
+    for event in serde_json::Deserializer::from_slice(output).into_iter::<Value>() {
+        if let Some(text) = event?["update"]["content"]["text"].as_str() {
+            workload.payload.check_text(text.as_bytes(), index)?;
+            index += 1;
+        }
+    }
+    ensure!(index == workload.updates, "{index} updates arrived");
+    Ok(())
+}
