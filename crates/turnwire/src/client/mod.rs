@@ -5,12 +5,15 @@
 
 mod builder;
 mod diagnostic;
+mod files;
 mod inbound;
 mod open;
 mod permission;
+mod policy;
 mod session;
 mod shared;
 mod subscription;
+mod terminals;
 mod turn;
 
 use std::sync::Arc;
@@ -25,10 +28,13 @@ use crate::{
 };
 pub use builder::ClientBuilder;
 pub use diagnostic::Diagnostic;
+pub use files::Files;
 pub use permission::{PermissionChoice, PermissionRequest};
+pub use policy::Policy;
 pub use session::{Prompt, Session};
 use shared::Shared;
 pub use subscription::Subscription;
+pub use terminals::Terminals;
 pub use turn::{Turn, TurnEvent, TurnOutcome};
 
 /// A connection to an agent. Clones share it.
@@ -95,6 +101,11 @@ impl Client {
     /// A session that is open on this connection.
     pub fn session(&self, id: &SessionId) -> Option<Session> {
         Some(Session::new(self.clone(), self.shared.session(&id.0)?))
+    }
+
+    /// The directories of the session that a request names, or the error to answer it with.
+    pub fn roots(&self, id: &SessionId) -> Result<Vec<std::path::PathBuf>, crate::RpcError> {
+        Ok(self.session(id).ok_or_else(|| crate::RpcError::unknown_session(&id.0))?.roots())
     }
 
     /// Every update on the connection from now on, unknown sessions' included.

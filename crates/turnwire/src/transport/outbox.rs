@@ -45,16 +45,8 @@ impl Outbox {
         let task = outbox.clone();
         tokio::spawn(async move {
             let _finished = task.0.finished.clone().drop_guard();
-            let give_up = async {
-                task.0.hung_up.cancelled().await;
-                tokio::time::sleep(HANG_UP_GRACE).await;
-            };
-            tokio::select! {
-                biased;
-                written = close_on_panic(task.write_all(&mut *writer)) => if let Err(reason) = written {
-                    task.close_with(reason);
-                },
-                () = give_up => {}
+            if let Err(reason) = close_on_panic(task.write_all(&mut *writer)).await {
+                task.close_with(reason);
             }
             task.0.queue.lock().batch = Batch::default();
             writer.close().await;
@@ -64,8 +56,16 @@ impl Outbox {
 
     async fn write_all(&self, writer: &mut dyn FrameWriter) -> Result<(), CloseReason> {
         let mut batch = Batch::default();
+        let mut give_up = std::pin::pin!(async {
+            self.0.hung_up.cancelled().await;
+            tokio::time::sleep(HANG_UP_GRACE).await;
+        });
         while std::future::poll_fn(|context| self.take(&mut batch, context.waker())).await {
-            writer.write(&batch).await?;
+            tokio::select! {
+                biased;
+                written = writer.write(&batch) => written?,
+                () = &mut give_up => break,
+            }
             batch.clear();
         }
         Ok(())

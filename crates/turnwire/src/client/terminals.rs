@@ -1,0 +1,158 @@
+//! Ready-made `terminal/*` for a client.
+
+use std::{
+    collections::HashMap,
+    io,
+    os::unix::process::ExitStatusExt,
+    path::Path,
+    process::{ExitStatus, Stdio},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use tokio::{process::Command, sync::SetOnce};
+
+use super::ClientBuilder;
+use crate::{
+    RpcError,
+    process::{Output, ProcessGroup, Tail},
+    schema::*,
+};
+
+const DEFAULT_OUTPUT_BYTES: u64 = 1 << 20;
+const MAX_OUTPUT_BYTES: u64 = 8 << 20;
+const MAX_TERMINALS: usize = 256;
+
+/// Runs an agent's commands, each in a process group of its own. Clones share the terminals, and
+/// dropping the last kills whatever still runs.
+///
+/// A terminal keeps the last 1 MiB of its output, or what the agent asks for up to 8 MiB.
+/// [`ClientBuilder::terminals`] offers this to the agent. To ask first, follow that with a handler
+/// of your own for `CreateTerminalRequest`, and call [`create`](Self::create) from it.
+#[derive(Clone, Default)]
+pub struct Terminals(Arc<Mutex<HashMap<TerminalId, Arc<Terminal>>>>);
+
+struct Terminal {
+    session: SessionId,
+    group: ProcessGroup,
+    record: Arc<Record>,
+}
+
+struct Record {
+    output: Tail,
+    /// Set once the output is complete.
+    exit: SetOnce<TerminalExitStatus>,
+}
+
+impl Terminals {
+    /// Starts a command, in `cwd` unless the request names a directory.
+    pub fn create(
+        &self,
+        request: CreateTerminalRequest,
+        cwd: &Path,
+    ) -> Result<CreateTerminalResponse, RpcError> {
+        let mut terminals = self.0.lock();
+        if terminals.len() >= MAX_TERMINALS {
+            return Err(RpcError::internal("256 terminals are open; release some first"));
+        }
+        let terminal = Terminal::start(&request, cwd).map_err(|error| {
+            RpcError::internal(format!("could not run `{}`: {error}", request.command))
+        })?;
+        let id = TerminalId::new(uuid::Uuid::new_v4().to_string());
+        terminals.insert(id.clone(), Arc::new(terminal));
+        Ok(CreateTerminalResponse::new(id))
+    }
+
+    fn get(&self, session: &SessionId, id: &TerminalId) -> Result<Arc<Terminal>, RpcError> {
+        let terminal = self.0.lock().get(id).filter(|it| it.session == *session).cloned();
+        terminal.ok_or_else(|| RpcError::new(RpcError::NOT_FOUND, "Terminal not found"))
+    }
+}
+
+impl Terminal {
+    fn start(request: &CreateTerminalRequest, cwd: &Path) -> io::Result<Self> {
+        let cwd = request.cwd.as_ref().map_or(cwd.to_owned(), |named| cwd.join(named));
+        // Agents that have a whole command line send it as the command, with no arguments.
+        let is_line = request.args.is_empty() && !cwd.join(&request.command).is_file();
+        let mut command = Command::new(if is_line { "sh" } else { &request.command });
+        if is_line {
+            command.args(["-c", &request.command]);
+        }
+        let (reader, writer) = io::pipe()?;
+        command.args(&request.args).current_dir(cwd).env_remove("TURNWIRE_TOKEN");
+        command.envs(request.env.iter().map(|variable| (&variable.name, &variable.value)));
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let group = ProcessGroup::spawn(command)?;
+
+        let limit = request.output_byte_limit.unwrap_or(DEFAULT_OUTPUT_BYTES).min(MAX_OUTPUT_BYTES);
+        let record = Arc::new(Record { output: Tail::new(limit as usize), exit: SetOnce::new() });
+        let (output, exit) = (Output::new(reader, group.exit())?, group.exit().clone());
+        let recording = record.clone();
+        tokio::spawn(async move {
+            recording.output.follow(output, |_| {}).await;
+            _ = recording.exit.set(exit_status(*exit.wait().await));
+        });
+        Ok(Self { session: request.session_id.clone(), group, record })
+    }
+
+    async fn kill(&self) {
+        self.group.end().await;
+        self.record.exit.wait().await;
+    }
+}
+
+fn exit_status(status: ExitStatus) -> TerminalExitStatus {
+    let name = |signal| {
+        signal_hook::low_level::signal_name(signal).map_or(signal.to_string(), String::from)
+    };
+    TerminalExitStatus::new()
+        .exit_code(status.code().map(|code| code as u32))
+        .signal(status.signal().map(name))
+}
+
+impl ClientBuilder {
+    /// Lets the agent run any command, without asking.
+    pub fn terminals(self, terminals: &Terminals) -> Self {
+        let [create, output, wait, kill, release] = std::array::from_fn(|_| terminals.clone());
+        self.on(move |client, request: CreateTerminalRequest| {
+            let roots = client.roots(&request.session_id);
+            std::future::ready(roots.and_then(|roots| create.create(request, &roots[0])))
+        })
+        .on(move |_, request: TerminalOutputRequest| {
+            let terminal = output.get(&request.session_id, &request.terminal_id);
+            async {
+                let record = &terminal?.record;
+                // First, so that an exit status never comes with part of the output.
+                let exit = record.exit.get().cloned();
+                let (text, is_truncated) = record.output.text();
+                Ok(TerminalOutputResponse::new(text, is_truncated).exit_status(exit))
+            }
+        })
+        .on(move |_, request: WaitForTerminalExitRequest| {
+            let record =
+                wait.get(&request.session_id, &request.terminal_id).map(|it| it.record.clone());
+            async { Ok(WaitForTerminalExitResponse::new(record?.exit.wait().await.clone())) }
+        })
+        .on(move |_, request: KillTerminalRequest| {
+            let terminal = kill.get(&request.session_id, &request.terminal_id);
+            async {
+                terminal?.kill().await;
+                Ok(KillTerminalResponse::new())
+            }
+        })
+        .on(move |_, request: ReleaseTerminalRequest| {
+            let terminal = release.get(&request.session_id, &request.terminal_id);
+            let terminal = terminal.inspect(|_| _ = release.0.lock().remove(&request.terminal_id));
+            async {
+                terminal?.kill().await;
+                Ok(ReleaseTerminalResponse::new())
+            }
+        })
+    }
+}
+
+impl std::fmt::Debug for Terminals {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Terminals").field("open", &self.0.lock().len()).finish()
+    }
+}
