@@ -104,7 +104,13 @@ impl<A: Agent> Server<A> {
                 return Ok(done(()));
             }
             AuthenticateRequest::METHOD => {
-                return agent.authenticate(client, params.decode()?).await.map(done);
+                let request: AuthenticateRequest = params.decode()?;
+                let mut offered =
+                    client.handshake().agent["authMethods"].as_array().into_iter().flatten();
+                if !offered.any(|method| method["id"] == *request.method_id.0) {
+                    return Err(RpcError::invalid_params("methodId is not one of authMethods"));
+                }
+                return agent.authenticate(client, request).await.map(done);
             }
             LogoutRequest::METHOD => return agent.logout().await.map(done),
             ListSessionsRequest::METHOD => {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use turnwire_proto::{Gate, Handshake};
+use turnwire_proto::{Gate, Handshake, RawUpdate, UpdateKind};
 
 use crate::{
     Error, Json, Notification, Request, connection::Connection, schema::SessionConfigKind,
@@ -36,7 +36,17 @@ impl Peer {
 
     fn checked(&self, method: &str, params: &impl Serialize) -> Result<Json, Error> {
         let params = Json::encode(params)?;
+        if method == RawUpdate::METHOD
+            && let Some(update) = params.get("update")
+        {
+            self.check_update(&update)?;
+        }
         self.0.check_outbound(method, &params, None).map(|()| params)
+    }
+
+    pub(super) fn check_update(&self, update: &Json) -> Result<(), Error> {
+        let kind = UpdateKind::of(update);
+        self.0.require(kind.name(), kind.gate(), None)
     }
 
     /// Whether the client takes a method, such as `fs/read_text_file`.

@@ -132,8 +132,7 @@ impl Session {
 
     /// Sends an update object as it is, for kinds newer than the schema crate.
     pub async fn update_raw(&self, update: &Json) -> Result<(), Error> {
-        let kind = UpdateKind::of(update);
-        self.client().0.require(kind.name(), kind.gate(), None)?;
+        self.client().check_update(update)?;
         self.send(|batch| batch.update(&self.state.quoted_id, update)).await
     }
 

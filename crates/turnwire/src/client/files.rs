@@ -2,10 +2,10 @@
 
 use std::{
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
-use cap_std::fs::{Dir, File, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
 use super::ClientBuilder;
@@ -77,12 +77,16 @@ impl Files {
     /// The root that holds `path`, and the path within it.
     fn locate(&self, path: &Path) -> io::Result<(Dir, PathBuf)> {
         let outside = || io::Error::other("outside the session's directories");
-        let path =
-            resolve(&self.roots.first().ok_or_else(outside)?.join(path)).ok_or_else(outside)?;
+        let path = resolve(&self.roots.first().ok_or_else(outside)?.join(path))
+            .ok_or_else(|| io::Error::other("too many levels of links"))?;
         let mut roots = self.roots.iter().filter_map(|root| root.canonicalize().ok());
         let (inside, root) = roots
             .find_map(|root| Some((path.strip_prefix(&root).ok()?.to_owned(), root)))
             .ok_or_else(outside)?;
+        // Only a missing folder leaves a `..` here, and the links behind it are not resolved.
+        if inside.components().any(|part| part == Component::ParentDir) {
+            return Err(io::Error::new(ErrorKind::NotFound, "a folder before `..` does not exist"));
+        }
         Ok((
             Dir::open_ambient_dir(root, cap_std::ambient_authority())?,
             Path::new(".").join(inside),
@@ -120,10 +124,14 @@ fn resolve(path: &Path) -> Option<PathBuf> {
 }
 
 fn open_regular(root: &Dir, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    // Without these flags, opening a pipe would wait, and a terminal could become ours.
+    let require_regular = |metadata: Metadata| {
+        metadata.is_file().then_some(()).ok_or_else(|| io::Error::other("not a regular file"))
+    };
+    require_regular(root.metadata(path)?)?;
+    // It may be swapped meanwhile: a pipe must not make us wait, nor a terminal become ours.
     let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
     let file = root.open_with(path, options.custom_flags(flags.bits() as i32))?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+    require_regular(file.metadata()?).map(|()| file)
 }
 
 fn read_lines(file: File, first: Option<u32>, count: Option<u32>) -> io::Result<String> {
@@ -139,7 +147,9 @@ fn read_lines(file: File, first: Option<u32>, count: Option<u32>) -> io::Result<
             break;
         }
     }
-    if file.limit() == 0 {
+    // JSON writes these as six bytes each, which could pass the agent's limit on a frame.
+    let controls = bytes.iter().filter(|byte| **byte < b' ' && !byte.is_ascii_whitespace()).count();
+    if (bytes.len() + 5 * controls) as u64 > MAX_READ_BYTES {
         return Err(io::Error::other(
             "more than 16 MiB; read it in parts, with `line` and `limit`",
         ));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use turnwire_proto::{Id, Malformed, Message, Method, RawUpdate};
+use turnwire_proto::{Gate, Id, Malformed, Message, Method, RawUpdate};
 
 use super::{Client, Diagnostic, PermissionRequest, builder::RequestHandler, diagnostic::excerpt};
 use crate::{
@@ -61,7 +61,9 @@ impl Inbound {
                 self.diagnose(Diagnostic::StrayUpdate(excerpt(params.as_str())));
             }
             Ok(Message::Notification { method, params }) => {
-                if !connection.handle_own_notification(&method, &params) {
+                if !connection.handle_own_notification(&method, &params)
+                    && connection.allows(Method::gate_of(&method), None)
+                {
                     let bytes = method.len() + params.as_str().len();
                     self.notes.post(Note::Notification(method, params.compact()), bytes);
                 }
@@ -80,6 +82,11 @@ impl Inbound {
         let handler = self.handlers.get(method).filter(|_| is_offered).cloned();
         if handler.is_none() && method != RequestPermissionRequest::METHOD {
             return connection.refuse(&id, RpcError::method_not_found(method));
+        }
+        let mut fields = Gate::of_fields(method, &params).into_iter();
+        if let Err(error) = fields.try_for_each(|(what, gate)| connection.require(what, gate, None))
+        {
+            return connection.refuse(&id, RpcError::invalid_params(error));
         }
         if let Err(refusal) = connection.check_room(&id, &params) {
             return connection.refuse(&id, refusal);

@@ -24,7 +24,7 @@ use turnwire_proto::{Handshake, Scope};
 
 use crate::{
     CloseReason, Error, Json, Notification, Request, Transport,
-    schema::{InitializeResponse, SessionId},
+    schema::{CloseSessionRequest, DeleteSessionRequest, InitializeResponse, SessionId},
 };
 pub use builder::ClientBuilder;
 pub use diagnostic::Diagnostic;
@@ -36,6 +36,10 @@ use shared::Shared;
 pub use subscription::Subscription;
 pub use terminals::Terminals;
 pub use turn::{Turn, TurnEvent, TurnOutcome};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/library.md")]
+struct Guide;
 
 /// A connection to an agent. Clones share it.
 ///
@@ -132,7 +136,11 @@ impl Client {
         if method == crate::schema::PromptRequest::METHOD {
             return Err(Error::Misuse("send prompts with `Session::prompt`"));
         }
-        self.shared.call_then(method, &Json::encode(params)?, |result| result).await
+        let params = Json::encode(params)?;
+        if [CloseSessionRequest::METHOD, DeleteSessionRequest::METHOD].contains(&method) {
+            return self.shared.end_session(method, &params).await;
+        }
+        self.shared.call_then(method, &params, |result| result).await
     }
 
     /// Sends any typed notification.

@@ -2,10 +2,14 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
 };
 
-use super::{Client, Session, Turn, session::SessionState, shared::Shared};
+use super::{
+    Client, Session, Turn,
+    session::SessionState,
+    shared::{Response, Shared},
+};
 use crate::{
     Error, Json, Request,
     schema::{LoadSessionRequest, NewSessionRequest, ResumeSessionRequest},
@@ -24,10 +28,9 @@ impl Client {
         let finish = move |result: Result<Json, Error>| {
             let result = result?;
             let id: String = result.get("sessionId").unwrap_or_else(Json::null).decode()?;
-            let state = expected.0.register(&id, roots);
+            let state = Opening::new(&expected.0, &id, roots).complete(Ok(result));
             drop(expected);
-            _ = state.settings.set(result.decode()?);
-            Ok(state)
+            state
         };
         let params = Json::encode(&request)?;
         let state = self.shared.call_then(NewSessionRequest::METHOD, &params, finish).await?;
@@ -35,7 +38,7 @@ impl Client {
     }
 
     /// Opens an earlier session. Its history comes as an ordered stream, like a turn, whose
-    /// outcome is the session.
+    /// outcome is the session. If the stream is dropped before that, the session is not opened.
     ///
     /// ```no_run
     /// # async fn example(client: turnwire::Client) -> Result<(), turnwire::Error> {
@@ -57,9 +60,13 @@ impl Client {
         let roots = roots(&mut request.cwd, &mut request.additional_directories)?;
         let params = Json::encode(&request)?;
         self.shared.check(LoadSessionRequest::METHOD, &params)?;
-        let session =
-            Session::new(self.clone(), self.shared.register(&request.session_id.0, roots));
-        Turn::start(session, LoadSessionRequest::METHOD, params, Session::reopened).await
+        let opening = Arc::new(Opening::new(&self.shared, &request.session_id.0, roots));
+        let session = Session::new(self.clone(), opening.state.clone());
+        let finish = |history: &Turn<Session>, response| {
+            let opening = history.opening.as_ref().expect("a load opens a session");
+            opening.complete(response).map(|_| history.session.clone())
+        };
+        Turn::start(session, Some(opening), params, finish).await
     }
 
     /// Opens an earlier session without its history.
@@ -70,20 +77,49 @@ impl Client {
         let roots = roots(&mut request.cwd, &mut request.additional_directories)?;
         let params = Json::encode(&request)?;
         self.shared.check(ResumeSessionRequest::METHOD, &params)?;
-        let session =
-            Session::new(self.clone(), self.shared.register(&request.session_id.0, roots));
-        session
-            .reopened(self.shared.call_then(ResumeSessionRequest::METHOD, &params, |it| it).await)
+        let opening = Opening::new(&self.shared, &request.session_id.0, roots);
+        let finish = move |response| opening.complete(response);
+        let state = self.shared.call_then(ResumeSessionRequest::METHOD, &params, finish).await?;
+        Ok(Session::new(self.clone(), state))
     }
 }
 
-impl Shared {
-    fn register(&self, id: &str, roots: Vec<PathBuf>) -> Arc<SessionState> {
-        self.delivery.lock().add_session(id);
-        let mut sessions = self.sessions.lock();
+/// Keeps a session known while it is being opened, since the agent may already use it. If no
+/// attempt succeeds, the last one to be dropped forgets it.
+pub(super) struct Opening {
+    shared: Arc<Shared>,
+    state: Arc<SessionState>,
+    roots: Vec<PathBuf>,
+}
+
+impl Opening {
+    fn new(shared: &Arc<Shared>, id: &str, roots: Vec<PathBuf>) -> Self {
+        let mut delivery = shared.delivery.lock();
+        delivery.add_session(id);
+        let mut sessions = shared.sessions.lock();
         let state = sessions.entry(id.into()).or_insert_with(|| Arc::new(SessionState::new(id)));
-        *state.roots.lock() = roots;
-        state.clone()
+        state.openings.fetch_add(1, Ordering::Relaxed);
+        // An open session keeps its directories until the agent has agreed to others.
+        if state.settings().is_none() {
+            state.roots.lock().clone_from(&roots);
+        }
+        Self { shared: shared.clone(), state: state.clone(), roots }
+    }
+
+    fn complete(&self, response: Response) -> Result<Arc<SessionState>, Error> {
+        *self.state.settings.lock() = Some(Arc::new(response?.decode()?));
+        self.state.roots.lock().clone_from(&self.roots);
+        Ok(self.state.clone())
+    }
+}
+
+impl Drop for Opening {
+    fn drop(&mut self) {
+        let mut delivery = self.shared.delivery.lock();
+        let is_last = self.state.openings.fetch_sub(1, Ordering::Relaxed) == 1;
+        if is_last && self.state.settings().is_none() {
+            self.shared.forget_session(&mut delivery, &self.state.id.0);
+        }
     }
 }
 

@@ -165,6 +165,10 @@ impl Dialogs {
 
     pub fn cancel(&mut self, connection: &Connection) {
         self.is_cancelled = true;
+        self.settle(connection);
+    }
+
+    pub fn settle(&mut self, connection: &Connection) {
         self.asked.drain(..).for_each(|key| connection.settle(key, &Ok(outcome(None))));
     }
 }

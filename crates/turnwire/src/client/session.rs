@@ -1,6 +1,6 @@
 use std::{
     path::PathBuf,
-    sync::{Arc, OnceLock},
+    sync::{Arc, atomic::AtomicUsize},
 };
 
 use parking_lot::Mutex;
@@ -13,7 +13,7 @@ use super::{
     shared::{Response, Shared},
 };
 use crate::{
-    Error, Json, Notification, Request, TurnToken,
+    Error, Json, Notification, TurnToken,
     schema::{
         CancelNotification, CloseSessionRequest, ContentBlock, PromptRequest, SessionConfigId,
         SessionConfigOption, SessionConfigOptionValue, SessionId, SessionModeId, SessionModeState,
@@ -31,8 +31,10 @@ pub struct Session {
 pub(super) struct SessionState {
     pub id: SessionId,
     pub roots: Mutex<Vec<PathBuf>>,
-    /// The result that opened it.
-    pub settings: OnceLock<Value>,
+    /// The result that last opened it.
+    pub settings: Mutex<Option<Arc<Value>>>,
+    /// How many attempts to open it are under way. It changes under the lock on delivery.
+    pub openings: AtomicUsize,
     /// Held from a prompt to its response, so that the next waits its turn.
     pub floor: Arc<tokio::sync::Mutex<()>>,
     pub dialogs: Mutex<Dialogs>,
@@ -40,8 +42,12 @@ pub(super) struct SessionState {
 
 impl SessionState {
     pub fn new(id: &str) -> Self {
-        let (roots, settings, floor, dialogs) = Default::default();
-        Self { id: SessionId::new(id), roots, settings, floor, dialogs }
+        let (roots, settings, openings, floor, dialogs) = Default::default();
+        Self { id: SessionId::new(id), roots, settings, openings, floor, dialogs }
+    }
+
+    pub fn settings(&self) -> Option<Arc<Value>> {
+        self.settings.lock().clone()
     }
 
     /// Cancels the open turn, or only `turn` if that is given.
@@ -95,20 +101,6 @@ impl Session {
         Self { client, state }
     }
 
-    /// Takes the response to a load or a resume.
-    pub(super) fn reopened(&self, response: Response) -> Result<Self, Error> {
-        match response.and_then(|result| Ok(result.decode()?)) {
-            Ok(settings) => _ = self.state.settings.set(settings),
-            Err(error) => {
-                if self.state.settings.get().is_none() {
-                    self.client.shared.forget_session(&self.id().0);
-                }
-                return Err(error);
-            }
-        }
-        Ok(self.clone())
-    }
-
     /// Its id.
     pub fn id(&self) -> &SessionId {
         &self.state.id
@@ -136,8 +128,8 @@ impl Session {
         for (what, gate) in request.prompt.iter().filter_map(Gate::of_content) {
             self.client.shared.connection.require(what, gate, None)?;
         }
-        let finish = |_: &Session, response: Response| TurnOutcome::read(response?);
-        Turn::start(self.clone(), PromptRequest::METHOD, Json::encode(&request)?, finish).await
+        let finish = |_: &Turn, response: Response| TurnOutcome::read(response?);
+        Turn::start(self.clone(), None, Json::encode(&request)?, finish).await
     }
 
     /// Asks the agent to end the running turn, and settles its open permission requests. The
@@ -164,7 +156,7 @@ impl Session {
     }
 
     fn setting<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
-        T::deserialize(self.state.settings.get()?.get(name)?).ok()
+        T::deserialize(self.state.settings()?.get(name)?).ok()
     }
 
     /// Switches to one of its [`modes`](Self::modes).
@@ -184,9 +176,7 @@ impl Session {
 
     /// Ends any running turn, and frees the session in the agent and here.
     pub async fn close(self) -> Result<(), Error> {
-        self.client.call(CloseSessionRequest::new(self.id().clone())).await?;
-        self.client.shared.forget_session(&self.id().0);
-        Ok(())
+        self.client.call(CloseSessionRequest::new(self.id().clone())).await.map(drop)
     }
 }
 

@@ -26,17 +26,31 @@ impl Shared {
         self.sessions.lock().get(id).cloned()
     }
 
-    pub fn forget_session(&self, id: &str) {
+    /// A turn that is still open keeps its place in `delivery` until its response.
+    pub fn forget_session(&self, delivery: &mut Delivery<PermissionRequest, Response>, id: &str) {
         self.sessions.lock().remove(id);
-        self.delivery.lock().remove_session(id);
+        if delivery.open_turn_of(id).is_none() {
+            delivery.remove_session(id);
+        }
+    }
+
+    /// Closes or deletes a session. Either implies a cancel, so its dialogs are settled.
+    pub async fn end_session(self: &Arc<Self>, method: &str, params: &Json) -> Response {
+        self.check(method, params)?;
+        let (shared, id) = (self.clone(), params.get_text("sessionId").unwrap_or_default());
+        if let Some(session) = self.session(&id) {
+            session.dialogs.lock().settle(&self.connection);
+        }
+        let forget = move |_: &Json| shared.forget_session(&mut shared.delivery.lock(), &id);
+        self.call_then(method, params, |response| response.inspect(forget)).await
     }
 
     pub fn check(&self, method: &str, params: &Json) -> Result<(), Error> {
         let session = matches!(Method::gate_of(method), Gate::Session(_))
             .then(|| self.session(&params.get_text("sessionId")?))
             .flatten();
-        let settings = session.as_ref().and_then(|session| session.settings.get());
-        self.connection.check_outbound(method, params, settings)
+        let settings = session.and_then(|session| session.settings());
+        self.connection.check_outbound(method, params, settings.as_deref())
     }
 
     pub async fn call_then<T: Send + 'static>(

@@ -40,8 +40,26 @@ struct Terminal {
 
 struct Record {
     output: Tail,
+    limit: usize,
     /// Set once the output is complete.
     exit: SetOnce<TerminalExitStatus>,
+}
+
+impl Record {
+    fn read(&self) -> TerminalOutputResponse {
+        // First, so that an exit status never comes with part of the output.
+        let exit = self.exit.get().cloned();
+        let (mut text, is_truncated) = self.output.text();
+        // The rest of the last character may still come.
+        if exit.is_none() && text.ends_with(char::REPLACEMENT_CHARACTER) {
+            text.pop();
+        }
+        // Bytes that are not UTF-8 grow when they are replaced.
+        let excess = text.len().saturating_sub(self.limit);
+        let start = (excess..text.len()).find(|at| text.is_char_boundary(*at));
+        text.drain(..start.unwrap_or(text.len()));
+        TerminalOutputResponse::new(text, is_truncated || excess > 0).exit_status(exit)
+    }
 }
 
 impl Terminals {
@@ -72,6 +90,9 @@ impl Terminals {
 impl Terminal {
     fn start(request: &CreateTerminalRequest, cwd: &Path) -> io::Result<Self> {
         let cwd = request.cwd.as_ref().map_or(cwd.to_owned(), |named| cwd.join(named));
+        if !cwd.is_dir() {
+            return Err(io::Error::other(format!("{} is not a directory", cwd.display())));
+        }
         // Agents that have a whole command line send it as the command, with no arguments.
         let is_line = request.args.is_empty() && !cwd.join(&request.command).is_file();
         let mut command = Command::new(if is_line { "sh" } else { &request.command });
@@ -85,7 +106,8 @@ impl Terminal {
         let group = ProcessGroup::spawn(command)?;
 
         let limit = request.output_byte_limit.unwrap_or(DEFAULT_OUTPUT_BYTES).min(MAX_OUTPUT_BYTES);
-        let record = Arc::new(Record { output: Tail::new(limit as usize), exit: SetOnce::new() });
+        let limit = limit as usize;
+        let record = Arc::new(Record { output: Tail::new(limit), limit, exit: SetOnce::new() });
         let (output, exit) = (Output::new(reader, group.exit())?, group.exit().clone());
         let recording = record.clone();
         tokio::spawn(async move {
@@ -120,13 +142,7 @@ impl ClientBuilder {
         })
         .on(move |_, request: TerminalOutputRequest| {
             let terminal = output.get(&request.session_id, &request.terminal_id);
-            async {
-                let record = &terminal?.record;
-                // First, so that an exit status never comes with part of the output.
-                let exit = record.exit.get().cloned();
-                let (text, is_truncated) = record.output.text();
-                Ok(TerminalOutputResponse::new(text, is_truncated).exit_status(exit))
-            }
+            async { Ok(terminal?.record.read()) }
         })
         .on(move |_, request: WaitForTerminalExitRequest| {
             let record =

@@ -1,5 +1,6 @@
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -7,8 +8,11 @@ use std::{
 use tokio::task::AbortHandle;
 use turnwire_proto::TurnReader;
 
-use super::{PermissionRequest, Session, shared::Response};
-use crate::{Error, Json, Request, StopReason, TurnToken, schema::PromptRequest};
+use super::{PermissionRequest, Session, open::Opening, shared::Response};
+use crate::{
+    Error, Json, Request, StopReason, TurnToken,
+    schema::{LoadSessionRequest, PromptRequest},
+};
 
 /// One item of a [`Turn`]: `Update(update)`, `Permission(request)`, or last of all `End { count }`.
 pub type TurnEvent = turnwire_proto::TurnEvent<PermissionRequest>;
@@ -21,10 +25,11 @@ pub type TurnEvent = turnwire_proto::TurnEvent<PermissionRequest>;
 /// `Turn<Session>`.
 #[must_use = "dropping a turn cancels it"]
 pub struct Turn<O = TurnOutcome> {
-    session: Session,
+    pub(super) session: Session,
     reader: TurnReader<PermissionRequest, Response>,
-    finish: fn(&Session, Response) -> Result<O, Error>,
-    is_prompt: bool,
+    finish: fn(&Self, Response) -> Result<O, Error>,
+    /// For a load; a prompt has none.
+    pub(super) opening: Option<Arc<Opening>>,
     deadline: Option<AbortHandle>,
 }
 
@@ -51,9 +56,9 @@ impl TurnOutcome {
 impl<O> Turn<O> {
     pub(super) async fn start(
         session: Session,
-        method: &str,
+        opening: Option<Arc<Opening>>,
         params: Json,
-        finish: fn(&Session, Response) -> Result<O, Error>,
+        finish: fn(&Self, Response) -> Result<O, Error>,
     ) -> Result<Self, Error> {
         let (shared, state) = (session.client.shared.clone(), session.state.clone());
         let floor = match state.floor.clone().try_lock_owned() {
@@ -61,10 +66,20 @@ impl<O> Turn<O> {
             Err(_) => shared.starved_while(state.floor.clone().lock_owned()).await,
         };
         shared.room().await;
+        let method =
+            if opening.is_some() { LoadSessionRequest::METHOD } else { PromptRequest::METHOD };
+        let awaited = opening.clone();
         let on_response = Box::new(move |response| {
             state.dialogs.lock().cancel(&shared.connection);
-            shared.delivery.lock().close_turn(&state.id.0, response);
-            drop(floor);
+            let mut delivery = shared.delivery.lock();
+            delivery.close_turn(&state.id.0, response);
+            if shared.session(&state.id.0).is_none() {
+                delivery.remove_session(&state.id.0);
+            }
+            // Our share ends before the owner sees the response. A last share needs the lock.
+            let abandoned = awaited.and_then(Arc::into_inner);
+            drop(delivery);
+            drop((abandoned, floor));
         });
         let reader = {
             // One step under this lock, so that no cancel falls between the turn and its prompt.
@@ -78,13 +93,7 @@ impl<O> Turn<O> {
             }
             reader
         };
-        Ok(Self {
-            session,
-            reader,
-            finish,
-            is_prompt: method == PromptRequest::METHOD,
-            deadline: None,
-        })
+        Ok(Self { session, reader, finish, opening, deadline: None })
     }
 
     /// The token that this turn's updates are stamped with.
@@ -141,7 +150,7 @@ impl<O> Turn<O> {
     pub async fn outcome(mut self) -> Result<O, Error> {
         while self.next().await.is_some() {}
         let response = self.reader.take_outcome().expect("the end marker was read")?;
-        (self.finish)(&self.session, response)
+        (self.finish)(&self, response)
     }
 }
 
@@ -194,7 +203,7 @@ impl<O> Drop for Turn<O> {
             timer.abort();
         }
         let shared = &self.session.client.shared;
-        if self.is_prompt {
+        if self.opening.is_none() {
             self.session.state.cancel(shared, Some(self.token()));
         }
         shared.delivery.lock().abandon(self.token());
