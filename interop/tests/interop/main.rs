@@ -1,0 +1,8 @@
+//! turnwire against the official SDKs and the official JSON Schema. See `docs/testing.md`.
+
+mod command;
+mod sdks;
+mod support;
+mod surface;
+mod tables;
+mod validator;

@@ -1,0 +1,58 @@
+pub mod recording;
+pub mod schema;
+
+use std::{path::Path, process::Stdio, time::Duration};
+
+use serde_json::Value;
+use tokio::process::Command;
+
+/// A program and its arguments.
+pub type Program = Vec<String>;
+
+/// A path, from `interop/`, that a setup step must have made.
+pub fn installed(path: &str) -> String {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    assert!(path.exists(), "{} is missing; docs/testing.md has the setup", path.display());
+    path.display().to_string()
+}
+
+pub fn rust(role: &str) -> Program {
+    vec![env!("CARGO_BIN_EXE_turnwire-interop").into(), role.into()]
+}
+
+pub fn typescript(role: &str) -> Program {
+    vec!["node".into(), installed("typescript/dist/stdio.js"), role.into()]
+}
+
+pub fn python(role: &str) -> Program {
+    vec![installed("python/.venv/bin/python"), installed(&format!("python/{role}.py"))]
+}
+
+pub fn turnwire(subcommand: &str) -> Program {
+    let path = std::env::var("TURNWIRE_BIN").unwrap_or("../target/debug/turnwire".into());
+    vec![installed(&path), subcommand.into()]
+}
+
+pub fn command(program: &[String]) -> Command {
+    let mut command = Command::new(&program[0]);
+    command.args(&program[1..]).stdin(Stdio::null()).kill_on_drop(true);
+    // Keeps the developer's own configuration out of the tests.
+    command.env("TURNWIRE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    command
+}
+
+/// The standard output of a command that must succeed.
+pub async fn output_of(command: &mut Command) -> String {
+    let output = in_time(command.output()).await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Turns a hang into a failure.
+pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(60), work).await.expect("the exchange hangs")
+}
+
+pub fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
