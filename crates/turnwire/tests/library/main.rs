@@ -1,6 +1,7 @@
 //! The crate's behaviour, through its public API.
 
 mod agent;
+mod both_roles;
 mod client;
 #[path = "../../../turnwire-proto/tests/proto/observe.rs"]
 mod observe;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use serde_json::{Value, json};
-use turnwire::{CloseReason, Transport, transport::Frame};
+use turnwire::{CloseReason, RpcError, Transport, transport::Frame};
 
 use crate::support::{batch, stalls};
 
@@ -25,6 +25,17 @@ impl RawPeer {
 
     pub async fn request(&mut self, id: impl Into<Value>, method: &str, params: Value) {
         self.send(request(id, method, params)).await;
+    }
+
+    /// Makes a request, whose response must be the next message.
+    pub async fn call(&mut self, method: &str, params: Value) -> Result<Value, RpcError> {
+        self.request("call", method, params).await;
+        let mut response = self.next().await;
+        assert_eq!(response["id"], "call", "{response}");
+        match response.get("error") {
+            Some(error) => Err(RpcError::from_json(&error.clone().into())),
+            None => Ok(response["result"].take()),
+        }
     }
 
     pub async fn notify(&mut self, method: &str, params: Value) {

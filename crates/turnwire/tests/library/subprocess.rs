@@ -31,13 +31,13 @@ async fn read_to_exit(transport: &mut Transport) -> (Vec<Frame>, Exit) {
 }
 
 /// A named pipe that a script and all its children hold, so that it ends when the last one does.
-struct Witness {
-    folder: TempDir,
+pub struct Witness {
+    pub folder: TempDir,
     pipe: std::fs::File,
 }
 
 impl Witness {
-    fn new() -> Self {
+    pub fn new() -> Self {
         use rustix::fs::{Mode, OFlags};
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("witness");
@@ -56,7 +56,7 @@ impl Witness {
     }
 
     /// Waits until they are all gone, and gives what they wrote.
-    async fn last_words(self) -> String {
+    pub async fn last_words(self) -> String {
         let mut words = String::new();
         pipe::Receiver::from_file(self.pipe).unwrap().read_to_string(&mut words).await.unwrap();
         words

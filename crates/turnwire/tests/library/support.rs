@@ -2,11 +2,16 @@
 
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use tokio::{
     runtime::Builder,
     time::{sleep, timeout},
 };
-use turnwire::transport::{Batch, Frame};
+use turnwire::{
+    Error,
+    proto::{Gate, Handshake, METHODS, Method, Side},
+    transport::{Batch, Frame},
+};
 
 use crate::observe;
 
@@ -51,4 +56,27 @@ pub fn failures_of(test: impl Future<Output = ()>) -> Vec<String> {
 
 pub fn batch(line: impl ToString) -> Batch {
     Batch::from_iter([Frame::new(line.to_string())])
+}
+
+/// The table's methods that `receiver` takes only behind a gate.
+pub fn gated_methods(receiver: Side) -> Vec<&'static Method> {
+    let is_gated =
+        |method: &&Method| method.receiver == Some(receiver) && method.gate != Gate::Open;
+    let methods: Vec<_> = METHODS.iter().filter(is_gated).collect();
+    assert!(methods.len() >= 10);
+    methods
+}
+
+/// The half of a handshake, or the result of `session/new`, that opens `gate` and no other.
+pub fn opening(gate: Gate) -> Value {
+    let mut half = json!({});
+    match gate {
+        Gate::Session(member) => half[member] = json!([]),
+        gate => Handshake::advertise(&mut half, gate),
+    }
+    half
+}
+
+pub fn is_unadvertised<T>(result: Result<T, Error>) -> bool {
+    matches!(result, Err(Error::NotAdvertised { .. }))
 }

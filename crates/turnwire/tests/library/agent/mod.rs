@@ -1,5 +1,6 @@
 //! The agent role, against a scripted client.
 
+mod gates;
 mod permission;
 mod requests;
 mod turns;
@@ -11,7 +12,10 @@ use tokio::{task::JoinHandle, time::sleep};
 use turnwire::{
     Agent, CloseReason, Json, Limits, RpcError, StopReason,
     agent::{self, Peer, Result, Session, Settings, Turn},
-    schema::{InitializeRequest, InitializeResponse, NewSessionRequest, SessionId},
+    schema::{
+        InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse,
+        NewSessionRequest, SessionId,
+    },
 };
 
 use crate::{
@@ -55,6 +59,19 @@ impl Agent for Puppet {
         Ok(Settings::default())
     }
 
+    // These three are not advertised, so they must never be reached.
+    async fn logout(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn list_sessions(&self, _: ListSessionsRequest) -> Result<ListSessionsResponse> {
+        Ok(ListSessionsResponse::new(Vec::new()))
+    }
+
+    async fn delete_session(&self, _: SessionId) -> Result<()> {
+        Ok(())
+    }
+
     async fn prompt(&self, turn: Turn) -> Result<StopReason> {
         self.heard.lock().unwrap().push(turn.text());
         self.turns.lock().unwrap().push(turn.clone());
@@ -86,7 +103,7 @@ impl Agent for Puppet {
 
     async fn request(&self, client: Peer, method: String, params: Json) -> Result<Json> {
         match &*method {
-            "_echo" => Ok(params),
+            "_echo" | "auth/status" | "session/set_title" => Ok(params),
             "_call_back" => Ok(client.call_raw("_question", &()).await?),
             "_slowly" => {
                 sleep(SECOND).await;

@@ -1,10 +1,15 @@
 //! The client, against a scripted agent.
 
 mod calls;
+mod files;
 mod flow;
+mod gates;
 mod noise;
+mod opening;
 mod permission;
+mod policy;
 mod subscribers;
+mod terminals;
 mod turns;
 
 use serde_json::{Value, json};
@@ -16,8 +21,13 @@ use turnwire::{
 use crate::peer::{RawPeer, notification};
 
 async fn connect(builder: ClientBuilder) -> (Client, RawPeer) {
+    connect_to(builder, json!({ "agentCapabilities": { "loadSession": true } })).await
+}
+
+/// `hello` is what the agent advertises.
+async fn connect_to(builder: ClientBuilder, mut hello: Value) -> (Client, RawPeer) {
     let (mut agent, transport) = RawPeer::new();
-    let hello = json!({ "protocolVersion": 1, "agentCapabilities": { "loadSession": true } });
+    hello["protocolVersion"] = 1.into();
     let (client, ()) = tokio::join!(builder.connect(transport), agent.answer("initialize", hello));
     (client.unwrap(), agent)
 }
