@@ -1,10 +1,20 @@
 //! From an agent's name to its command.
 
-use std::{io::ErrorKind, process::Command};
+use std::{collections::BTreeMap, ffi::OsString, io::ErrorKind, path::Path, process::Command};
 
 use anyhow::anyhow;
 
-use crate::{args::AgentChoice, exit::Usage};
+use crate::{args::AgentChoice, config::Config, exit::Usage};
+
+/// All that it takes to start an agent.
+#[derive(Clone)]
+pub struct AgentSpec {
+    pub name: String,
+    /// The program, then its arguments. Never empty.
+    pub words: Vec<OsString>,
+    /// Added to the environment that it inherits.
+    pub env: BTreeMap<String, String>,
+}
 
 struct Known {
     name: &'static str,
@@ -23,29 +33,55 @@ const KNOWN: [Known; 4] = [
     Known { name: "opencode", command: &["opencode", "acp"], package: "opencode-ai" },
 ];
 
-pub fn command(choice: &AgentChoice) -> anyhow::Result<Command> {
-    let words = match choice.name.as_deref() {
-        None => choice.command.clone(),
-        Some("demo") => vec![std::env::current_exe()?.into(), "demo-agent".into()],
-        Some(name) => {
-            let known = KNOWN.iter().find(|known| known.name == name);
-            let known = known.ok_or_else(|| Usage(format!("no agent is named `{name}`. {HOW}")))?;
-            known.command.iter().map(Into::into).collect()
+impl AgentSpec {
+    /// A command on the command line, else the agent named there, else the default.
+    pub fn resolve(choice: &AgentChoice, config: &Config) -> anyhow::Result<Self> {
+        let plain = |name: &str, words| Self { name: name.into(), words, env: BTreeMap::new() };
+        if let Some(program) = choice.command.first() {
+            let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
+            return Ok(plain(&name, choice.command.clone()));
         }
-    };
-    let [program, arguments @ ..] = &words[..] else {
-        return Err(Usage(format!("no agent was given. {HOW}")).into());
-    };
-    let mut command = Command::new(program);
-    command.args(arguments).env_remove("TURNWIRE_TOKEN");
-    Ok(command)
+        let Some(name) = choice.name.as_deref().or(config.default_agent()) else {
+            return Err(Usage(format!(
+                "no agent was given. Use --agent with one of {}; give a command after `--`; \
+                 or set default_agent in config.toml",
+                names(config).join(", ")
+            ))
+            .into());
+        };
+        if let Some(configured) = config.agent(name)? {
+            return Ok(configured);
+        }
+        if name == "demo" {
+            return Ok(plain(name, vec![std::env::current_exe()?.into(), "demo-agent".into()]));
+        }
+        let known = KNOWN.iter().find(|known| known.name == name);
+        let known = known.ok_or_else(|| unknown(name, config))?;
+        Ok(plain(name, known.command.iter().map(Into::into).collect()))
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).envs(&self.env).env_remove("TURNWIRE_TOKEN");
+        command
+    }
 }
 
-const HOW: &str =
-    "Use --agent with demo, claude, codex, gemini or opencode, or give a command after `--`";
+/// Every name that `--agent` takes.
+pub fn names(config: &Config) -> Vec<&str> {
+    let built_in = KNOWN.iter().map(|known| known.name).chain(["demo"]);
+    let mut names: Vec<_> = config.agent_names().chain(built_in).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+pub fn unknown(name: &str, config: &Config) -> Usage {
+    Usage(format!("no agent is named `{name}`. There are: {}", names(config).join(", ")))
+}
 
 /// Says what to do about a program that is missing.
-pub fn explain(error: turnwire::Error) -> anyhow::Error {
+pub fn explain(error: turnwire::Error, agent: &AgentSpec) -> anyhow::Error {
     let turnwire::Error::Spawn { program, kind: ErrorKind::NotFound, .. } = &error else {
         return error.into();
     };
@@ -58,5 +94,9 @@ pub fn explain(error: turnwire::Error) -> anyhow::Error {
     if program.contains(' ') {
         return anyhow!("{error}. Give the program and its arguments as separate words");
     }
-    error.into()
+    // The error names the agent already.
+    if agent.words[0].as_encoded_bytes().ends_with(agent.name.as_bytes()) {
+        return error.into();
+    }
+    anyhow!("{error}. Check the command of agent `{}`; quote a path that has spaces", agent.name)
 }

@@ -7,24 +7,20 @@ use std::{
 };
 
 use tokio::task::JoinHandle;
-use turnwire::client::{PermissionChoice, PermissionRequest};
+use turnwire::{
+    Json,
+    client::{PermissionChoice, PermissionRequest, Policy},
+};
 
 use crate::render::Screen;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Policy {
-    /// Reject everything
-    None,
-    /// Allow tool calls that read or search
-    Reads,
-    /// Allow everything, each time once
-    All,
-}
 
 pub struct Approver {
     policy: Option<Policy>,
     keyboard: Option<Keyboard>,
 }
+
+/// The option to choose, if any will do, and why.
+pub type Decision = (Option<PermissionChoice>, &'static str);
 
 impl Approver {
     pub fn new(policy: Option<Policy>) -> Self {
@@ -37,31 +33,56 @@ impl Approver {
         screen: &mut Screen,
     ) -> io::Result<()> {
         let (session, call) = (request.session_id().clone(), request.tool_call_json().clone());
-        let kind = screen.question(&call, self.keyboard.is_some());
-        let decision = tokio::select! {
-            biased;
-            () = request.withdrawn() => (None, "the request was withdrawn"),
-            decision = self.decide(&kind, request.options(), screen) => decision?,
-        };
-        let (chosen, why) = decision;
+        let (chosen, why) =
+            self.decide(&call, request.options(), request.withdrawn(), screen).await?;
         let chosen = chosen.filter(|option| request.select(&option.option_id));
         screen.permission(&session.0, &call, chosen.as_ref(), why);
         Ok(())
     }
 
-    /// The option to choose, if any will do, and why.
-    async fn decide(
+    /// Decides on a tool call that comes with no options.
+    pub async fn allows(
+        &mut self,
+        session: &str,
+        call: &Json,
+        withdrawn: impl Future<Output = ()>,
+        screen: &mut Screen,
+    ) -> io::Result<bool> {
+        let options = [("Allow", "allow_once"), ("Reject", "reject_once")].map(|(name, kind)| {
+            PermissionChoice { option_id: kind.into(), name: name.into(), kind: kind.into() }
+        });
+        let (chosen, why) = self.decide(call, &options, withdrawn, screen).await?;
+        screen.permission(session, call, chosen.as_ref(), why);
+        Ok(chosen.is_some_and(|option| option.allows()))
+    }
+
+    /// Shows a tool call, and decides on it unless `withdrawn` completes first.
+    pub async fn decide(
+        &mut self,
+        call: &Json,
+        options: &[PermissionChoice],
+        withdrawn: impl Future<Output = ()>,
+        screen: &mut Screen,
+    ) -> io::Result<Decision> {
+        let kind = screen.question(call, self.keyboard.is_some());
+        tokio::select! {
+            biased;
+            () = withdrawn => Ok((None, "the request was withdrawn")),
+            decision = self.choose(&kind, options, screen) => decision,
+        }
+    }
+
+    async fn choose(
         &mut self,
         kind: &str,
         options: &[PermissionChoice],
         screen: &mut Screen,
-    ) -> io::Result<(Option<PermissionChoice>, &'static str)> {
-        let of_kind = |kind: &str| options.iter().find(|option| option.kind == kind).cloned();
-        let (allows, why) = match (self.policy, &mut self.keyboard) {
-            (Some(Policy::All), _) => (true, "--approve all"),
-            (Some(Policy::Reads), _) => (matches!(kind, "read" | "search"), "--approve reads"),
-            (Some(Policy::None), _) => (false, "--approve none"),
-            (None, None) => (false, "no terminal to ask on; use --approve"),
+    ) -> io::Result<Decision> {
+        let (policy, why) = match (self.policy, &mut self.keyboard) {
+            (Some(Policy::All), _) => (Policy::All, "--approve all"),
+            (Some(Policy::Reads), _) => (Policy::Reads, "--approve reads"),
+            (Some(Policy::None), _) => (Policy::None, "--approve none"),
+            (None, None) => (Policy::None, "no terminal to ask on; use --approve"),
             (None, Some(keyboard)) => loop {
                 keyboard.discard_typeahead();
                 screen.menu(options);
@@ -73,17 +94,16 @@ impl Approver {
                     answer.parse().ok().and_then(|n: usize| options.get(n.checked_sub(1)?));
                 match (answer.as_str(), numbered) {
                     (_, Some(option)) => return Ok((Some(option.clone()), "")),
-                    ("y" | "yes", _) => break (true, ""),
-                    ("n" | "no" | "", _) => break (false, ""),
+                    ("y" | "yes", _) => break (Policy::All, ""),
+                    ("n" | "no" | "", _) => break (Policy::None, ""),
                     _ => {}
                 }
             },
         };
-        Ok(match (allows, of_kind("allow_once")) {
-            (true, Some(once)) => (Some(once), why),
-            (true, None) => (of_kind("reject_once"), "the agent offers no way to allow it once"),
-            (false, _) => (of_kind("reject_once"), why),
-        })
+        let chosen = policy.choose(kind, options);
+        let is_thwarted = policy.allows(kind) && !chosen.is_some_and(PermissionChoice::allows);
+        let why = if is_thwarted { "the agent offers no way to allow it once" } else { why };
+        Ok((chosen.cloned(), why))
     }
 }
 

@@ -3,11 +3,13 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{
-    Args, Parser, Subcommand,
+    Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint,
     error::{ContextKind, ContextValue, ErrorKind},
 };
+use clap_complete::Shell;
+use turnwire::client::Policy;
 
-use crate::approval::Policy;
+use crate::settings::Assignment;
 
 /// Run coding agents that speak the Agent Client Protocol (ACP).
 ///
@@ -34,6 +36,12 @@ impl Arguments {
             error.exit()
         })
     }
+
+    pub fn completions(shell: Shell) -> Vec<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "turnwire", &mut script);
+        script
+    }
 }
 
 const PROMPT_TIPS: [&str; 2] = [
@@ -45,9 +53,14 @@ const PROMPT_TIPS: [&str; 2] = [
 pub enum Command {
     /// Run one turn, and stream the agent's message to standard output
     #[command(after_help = RUN_HELP)]
-    Run(RunOptions),
+    Run(Box<RunOptions>),
     /// Be the built-in, model-free agent on standard input and output
     DemoAgent,
+    /// Print a script that completes this command in a shell
+    Completions {
+        /// For example, in ~/.bashrc: source <(turnwire completions bash)
+        shell: Shell,
+    },
 }
 
 const RUN_HELP: &str = "\
@@ -66,12 +79,24 @@ pub struct RunOptions {
     pub json: bool,
     /// Answer permission requests. Without it: ask on a terminal, and otherwise reject
     #[arg(long, value_name = "WHAT")]
-    pub approve: Option<Policy>,
+    pub approve: Option<Approve>,
+    /// Let the agent use files and run commands through turnwire. Writes and commands need approval
+    #[arg(long)]
+    pub client_tools: bool,
+    /// Choose one of the agent's modes
+    #[arg(long, value_name = "ID")]
+    pub mode: Option<String>,
+    /// Set one of the agent's options, such as its model. May be repeated
+    #[arg(long, value_name = "OPTION=VALUE")]
+    pub set: Vec<Assignment>,
+    /// Send a file or an image with the prompt. May be repeated
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
+    pub attach: Vec<PathBuf>,
     /// Cancel the turn after this many seconds
     #[arg(long, value_name = "SECS", value_parser = seconds, allow_negative_numbers = true)]
     pub timeout: Option<Duration>,
     /// The session's directory
-    #[arg(long, value_name = "DIR", default_value = ".")]
+    #[arg(long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
     pub cwd: PathBuf,
     /// Also show the agent's thoughts and its standard error
     #[arg(long, short)]
@@ -80,9 +105,29 @@ pub struct RunOptions {
     pub agent: AgentChoice,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Approve {
+    /// Reject everything
+    None,
+    /// Allow tool calls that read or search
+    Reads,
+    /// Allow everything, each time once
+    All,
+}
+
+impl From<Approve> for Policy {
+    fn from(approve: Approve) -> Self {
+        match approve {
+            Approve::None => Self::None,
+            Approve::Reads => Self::Reads,
+            Approve::All => Self::All,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct AgentChoice {
-    /// The agent: demo, claude, codex, gemini or opencode
+    /// The agent: one from config.toml, or demo, claude, codex, gemini or opencode
     #[arg(long = "agent", value_name = "NAME", conflicts_with = "command")]
     pub name: Option<String>,
     /// The agent's own command, in place of --agent

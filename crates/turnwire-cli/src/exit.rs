@@ -24,6 +24,12 @@ impl From<&StopReason> for Status {
     }
 }
 
+impl From<&anyhow::Error> for Status {
+    fn from(error: &anyhow::Error) -> Self {
+        if error.is::<Usage>() { Self::Usage } else { Self::Failure }
+    }
+}
+
 /// A mistake in how the command was called.
 #[derive(Debug)]
 pub struct Usage(pub String);

@@ -4,12 +4,16 @@
 mod agents;
 mod approval;
 mod args;
+mod config;
 mod demo;
 mod exit;
+mod home;
+mod prompt;
 mod render;
 mod run;
+mod settings;
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -19,7 +23,7 @@ use exit::{Status, Usage};
 fn main() -> ExitCode {
     let status = execute(Arguments::read()).unwrap_or_else(|error| {
         render::report(&error);
-        if error.is::<Usage>() { Status::Usage } else { Status::Failure }
+        Status::from(&error)
     });
     ExitCode::from(status as u8)
 }
@@ -36,10 +40,18 @@ fn execute(arguments: Arguments) -> anyhow::Result<Status> {
 
 async fn dispatch(command: Command) -> anyhow::Result<Status> {
     match command {
-        Command::Run(options) => run::run(options).await,
+        Command::Run(options) => run::run(*options).await,
         Command::DemoAgent => {
-            turnwire::agent::serve_stdio(demo::Demo).await?;
+            turnwire::agent::serve_stdio(demo::Demo::default()).await?;
             Ok(Status::Success)
+        }
+        Command::Completions { shell } => {
+            match std::io::stdout().write_all(&Arguments::completions(shell)) {
+                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                    Ok(Status::BrokenPipe)
+                }
+                written => Ok(written.map(|()| Status::Success)?),
+            }
         }
     }
 }

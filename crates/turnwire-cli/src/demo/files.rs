@@ -5,12 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use percent_encoding::percent_decode_str;
 use tokio::io::AsyncReadExt;
 use turnwire::{
     Request, RpcError,
     agent::{Result, Turn},
     schema::*,
 };
+
+use super::reply::Reply;
 
 const MAX_FILES: usize = 32;
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -29,17 +32,21 @@ pub fn named_in(turn: &Turn, text: &str) -> Vec<PathBuf> {
             || word.chars().skip(1).any(char::is_uppercase)
     });
     let links = turn.request().prompt.iter().filter_map(|block| match block {
-        ContentBlock::ResourceLink(link) => link.uri.strip_prefix("file://"),
+        ContentBlock::ResourceLink(link) => {
+            percent_decode_str(link.uri.strip_prefix("file://")?).decode_utf8().ok()
+        }
         _ => None,
     });
-    let mut paths: Vec<_> = names.chain(links).map(|name| turn.cwd().join(name)).collect();
+    let mut paths: Vec<_> =
+        names.map(Into::into).chain(links).map(|name| turn.cwd().join(&*name)).collect();
     let mut seen = HashSet::new();
     paths.retain(|path| path.is_file() && seen.insert(path.clone()));
     paths.truncate(MAX_FILES);
     paths
 }
 
-pub async fn outline(turn: &Turn, paths: &[PathBuf]) -> Result<()> {
+pub async fn outline(reply: &mut Reply<'_>, paths: &[PathBuf]) -> Result<()> {
+    let turn = reply.turn;
     let names: Vec<_> = paths.iter().map(|path| name(turn, path)).collect();
     for (index, (path, name)) in paths.iter().zip(&names).enumerate() {
         if turn.is_cancelled() {
@@ -50,25 +57,25 @@ pub async fn outline(turn: &Turn, paths: &[PathBuf]) -> Result<()> {
         turn.update(SessionUpdate::ToolCall(call.clone())).await?;
         let text = read(turn, path).await;
         finish(turn, call, text.is_ok()).await?;
-        turn.say(match text {
+        let report = match text {
             Ok(text) => super::outline::describe(name, &text),
             Err(error) => format!("{name}: {}\n", error.message),
-        })
-        .await?;
+        };
+        reply.say(report).await?;
     }
     Ok(turn.update(plan(&names, names.len())).await?)
 }
 
 /// Adds a line to a file, and makes the file if there is none.
-pub async fn write(turn: &Turn, name: &str) -> Result<()> {
-    let report = match add_note(turn, name).await {
+pub async fn write(reply: &mut Reply<'_>, name: &str) -> Result<()> {
+    let report = match add_note(reply.turn, name, reply.preferences.writes_unasked).await {
         Ok(()) => format!("Wrote {name}.\n"),
         Err(error) => format!("Did not write {name}: {}.\n", error.message),
     };
-    Ok(turn.say(report).await?)
+    reply.say(report).await
 }
 
-async fn add_note(turn: &Turn, name: &str) -> Result<()> {
+async fn add_note(turn: &Turn, name: &str, is_trusted: bool) -> Result<()> {
     let path = turn.cwd().join(name);
     if path.exists() && !path.is_file() {
         return Err(RpcError::internal("it is not a regular file"));
@@ -78,7 +85,7 @@ async fn add_note(turn: &Turn, name: &str) -> Result<()> {
     let diff = Diff::new(&path, &new).old_text(old);
     let call = tool_call(format!("Write {name}"), ToolKind::Edit, &path).content(vec![diff.into()]);
     turn.update(SessionUpdate::ToolCall(call.clone())).await?;
-    let written = if !turn.ask_about(call.clone()).await.is_allowed() {
+    let written = if !is_trusted && !turn.ask_about(call.clone()).await.is_allowed() {
         Err(RpcError::internal("permission was not given"))
     } else if turn.client().supports(WriteTextFileRequest::METHOD) {
         turn.write_file(&path, new).await.map_err(RpcError::from)

@@ -16,7 +16,7 @@ use turnwire::{
     Json, RpcError, StopReason, Update, UpdateKind,
     client::{Diagnostic, PermissionChoice},
     proto::RawUpdate,
-    schema::{ContentBlock, PlanEntryStatus, SessionUpdate},
+    schema::{AuthMethod, ContentBlock, PlanEntryStatus, SessionUpdate},
 };
 
 use console::Console;
@@ -33,6 +33,11 @@ const DIM: Style = Style::new().dimmed();
 const GREEN: Style = AnsiColor::Green.on_default();
 const RED: Style = AnsiColor::Red.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+/// What a [`Screen`] can show and `--set` can set, as a part of `clientCapabilities`.
+pub fn capabilities() -> serde_json::Value {
+    serde_json::json!({ "session": { "notices": {}, "configOptions": { "boolean": {} } } })
+}
 
 pub struct Ending<'a> {
     pub session: &'a str,
@@ -51,6 +56,7 @@ pub struct Screen {
     /// The steps as last shown, so that a plan sent again shows only what changed.
     plan: Vec<String>,
     diagnostics: usize,
+    logins: Vec<AuthMethod>,
 }
 
 impl Screen {
@@ -65,7 +71,13 @@ impl Screen {
             session: None,
             plan: Vec::new(),
             diagnostics: 0,
+            logins: Vec::new(),
         })
+    }
+
+    /// The agent's ways to log in, to be listed if it turns out to need one.
+    pub fn set_logins(&mut self, logins: Vec<AuthMethod>) {
+        self.logins = logins;
     }
 
     /// Names the session whose message goes to standard output.
@@ -244,7 +256,7 @@ impl Screen {
         match &ending.outcome {
             Ok(StopReason::EndTurn) => {}
             Ok(reason) => self.warn(format_args!("the turn stopped: {}", one_line(reason.name()))),
-            Err(error) => self.console.note(RED, explanation(&error.clone().into())),
+            Err(error) => self.console.note(RED, explanation(&error.clone().into(), &self.logins)),
         }
     }
 
@@ -253,7 +265,7 @@ impl Screen {
         if self.json.is_some() {
             self.console.json(|line| json::failure(error, line));
         }
-        self.console.note(RED, explanation(error));
+        self.console.note(RED, explanation(error, &self.logins));
     }
 
     /// Redraws the status line when it is due, and fails as soon as a write has.
@@ -286,7 +298,7 @@ impl Screen {
     }
 }
 
-fn explanation(error: &anyhow::Error) -> String {
+fn explanation(error: &anyhow::Error, logins: &[AuthMethod]) -> String {
     let Some(turnwire::Error::Rpc(answer)) = error.downcast_ref() else {
         return format!("turnwire: {error:#}");
     };
@@ -296,7 +308,15 @@ fn explanation(error: &anyhow::Error) -> String {
         text += &format!(": {:.2000}", data.as_str());
     }
     if answer.code == RpcError::AUTH_REQUIRED {
-        text += "\nLog in with the agent's own command, or set its API key, then try again.";
+        text += "\nThe agent needs a login. ";
+        text += "Log in with the agent's own command, or set its API key, then try again.";
+        if !logins.is_empty() {
+            text += "\nIts ways to log in:";
+        }
+        for login in logins {
+            let details = login.description().map(|it| format!(": {it}")).unwrap_or_default();
+            text += &format!("\n  {}", one_line(&format!("{}{details}", login.name())));
+        }
     }
     text
 }
@@ -309,5 +329,5 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// Shows an error when there is no [`Screen`].
 pub fn report(error: &anyhow::Error) {
     use io::Write;
-    _ = writeln!(anstream::stderr(), "{RED}{}{RED:#}", printable(&explanation(error)));
+    _ = writeln!(anstream::stderr(), "{RED}{}{RED:#}", printable(&explanation(error, &[])));
 }

@@ -4,7 +4,7 @@ use std::{future::poll_fn, io, sync::OnceLock, task::Poll, time::Duration};
 
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
-    sync::{Mutex, Notify},
+    sync::{Mutex, Notify, SetOnce},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -24,7 +24,7 @@ pub struct Interrupts {
     deadline: Option<Instant>,
     session: OnceLock<Session>,
     turn_ended: CancellationToken,
-    cause: OnceLock<Status>,
+    cause: SetOnce<Status>,
     slow_cancel: Notify,
     gave_up: OnceLock<()>,
 }
@@ -55,6 +55,11 @@ impl Interrupts {
     /// What interrupted the run, if anything has.
     pub fn cause(&self) -> Option<Status> {
         self.cause.get().copied()
+    }
+
+    /// Completes when something has.
+    pub async fn interrupted(&self) {
+        self.cause.wait().await;
     }
 
     /// Completes once, if the agent is slow to answer a cancel.

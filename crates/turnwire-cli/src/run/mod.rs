@@ -1,65 +1,80 @@
 //! `turnwire run`: one turn, streamed, leaving nothing behind.
 
 mod chatter;
+mod client_tools;
 mod interrupt;
-mod prompt;
+mod open;
 
-use std::io::{self, ErrorKind};
+use std::{
+    collections::VecDeque,
+    io::{self, ErrorKind},
+};
 
 use anyhow::{Context, anyhow};
 use tokio::sync::mpsc;
 use turnwire::{
-    Client, Session, SessionEvent, Turn, TurnEvent,
-    client::{Prompt, Subscription},
+    Client, Session, SessionEvent, Turn, TurnEvent, client::Subscription, schema::McpServer,
     transport::Subprocess,
 };
 
 use crate::{
-    agents,
+    agents::{self, AgentSpec},
     approval::Approver,
     args::RunOptions,
+    config::{Config, mcp},
     exit::{Status, Usage},
-    render::{Ending, Screen},
+    prompt::Draft,
+    render::{self, Ending, Screen},
 };
 use chatter::Chatter;
+use client_tools::{Action, ClientTools};
 use interrupt::Interrupts;
 
+/// How far the turn is read ahead, to see whether it ends, while a person decides on an action.
+const MAX_READ_AHEAD: usize = 256;
+
 pub async fn run(mut options: RunOptions) -> anyhow::Result<Status> {
-    let command = agents::command(&options.agent)?;
+    let config = Config::load()?;
+    let mcp_servers = config.mcp_servers()?;
+    let spec = AgentSpec::resolve(&options.agent, &config)?;
     // Agents compare paths as text, so theirs must have no `..` in it.
     let cwd = options.cwd.canonicalize().ok().filter(|cwd| cwd.is_dir());
     options.cwd =
         cwd.ok_or_else(|| Usage(format!("--cwd: {} is not a directory", options.cwd.display())))?;
-    let prompt = prompt::read(&options)?;
+    let prompt = Draft::read(options.prompt.as_deref(), &options.attach)?;
     let mut screen = Screen::new(options.json, options.verbose)?;
     let interrupts = Interrupts::listen(options.timeout)?;
 
     let (chatter_queue, chatter) = Chatter::channel();
-    let mut agent = Subprocess::new(command);
+    let mut agent = Subprocess::new(spec.command());
     if options.verbose {
         agent = agent.on_stderr(chatter::forward_stderr(chatter_queue.clone()));
     }
     let transport = match agent.spawn() {
         Ok((transport, _)) => transport,
         Err(error) => {
-            screen.failure(&agents::explain(error));
+            screen.failure(&agents::explain(error, &spec));
             return Ok(screen.finish().await.map(|()| Status::Failure)?);
         }
     };
-    let client = Client::builder()
-        .on_diagnostic(move |it| _ = chatter_queue.try_send(Chatter::Diagnostic(it)))
-        .open(transport);
+    let builder = Client::builder()
+        .capabilities(render::capabilities())
+        .on_diagnostic(move |it| _ = chatter_queue.try_send(Chatter::Diagnostic(it)));
+    let (tools, actions) = ClientTools::new();
+    let client = if options.client_tools { tools.offer(builder) } else { builder }.open(transport);
     let run = Run {
         outside: client.subscribe_outside_turns(),
         client: client.clone(),
-        approver: Approver::new(options.approve),
+        approver: Approver::new(options.approve.map(Into::into)),
+        actions,
+        read_ahead: VecDeque::new(),
         chatter,
         screen,
         interrupts: &interrupts,
         after_turn: None,
         missed: 0,
     };
-    let status = interrupts.supervise(&client, run.complete(&options, prompt)).await;
+    let status = interrupts.supervise(&client, run.complete(&options, prompt, mcp_servers)).await;
     client.close().await;
     match status {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Status::BrokenPipe),
@@ -72,6 +87,8 @@ struct Run<'a> {
     outside: Subscription,
     chatter: mpsc::Receiver<Chatter>,
     approver: Approver,
+    actions: mpsc::Receiver<Action>,
+    read_ahead: VecDeque<TurnEvent>,
     screen: Screen,
     interrupts: &'a Interrupts,
     /// The first update after the turn's response, seen before the turn's own were all shown.
@@ -82,15 +99,20 @@ struct Run<'a> {
 
 impl Run<'_> {
     /// Fails only if the output does.
-    async fn complete(mut self, options: &RunOptions, prompt: Prompt) -> io::Result<Status> {
-        let mut status = match self.start(options, prompt).await? {
+    async fn complete(
+        mut self,
+        options: &RunOptions,
+        prompt: Draft,
+        mcp_servers: Vec<McpServer>,
+    ) -> io::Result<Status> {
+        let mut status = match self.start(options, prompt, mcp_servers).await? {
             Ok((session, turn)) => self.follow(&session, turn).await?,
             Err(error) => {
                 match self.interrupts.cause() {
                     None => self.screen.failure(&error),
                     Some(_) => self.screen.failure(&anyhow!("stopped before the agent was ready")),
                 }
-                Status::Failure
+                Status::from(&error)
             }
         };
         self.interrupts.turn_ended();
@@ -110,15 +132,25 @@ impl Run<'_> {
     async fn start(
         &mut self,
         options: &RunOptions,
-        prompt: Prompt,
+        prompt: Draft,
+        mut mcp_servers: Vec<McpServer>,
     ) -> io::Result<anyhow::Result<(Session, Turn)>> {
         let client = self.client.clone();
-        let session = self.meanwhile(async move {
-            client.initialize().await.context("the ACP handshake failed")?;
-            client.new_session(&options.cwd).await.context("could not open a session")
+        let agent = match self.meanwhile(client.initialize()).await?.and_then(|()| client.agent()) {
+            Ok(agent) => agent,
+            Err(error) => return Ok(Err(error).context("the ACP handshake failed")),
+        };
+        self.screen.set_logins(agent.auth_methods);
+        let abilities = agent.agent_capabilities;
+        for warning in mcp::fit(&mut mcp_servers, &abilities.mcp_capabilities) {
+            self.screen.warn(warning);
+        }
+        let opening = self.meanwhile(async {
+            let prompt = prompt.into_blocks(&abilities.prompt_capabilities)?;
+            anyhow::Ok((open::session(&client, options, mcp_servers).await?, prompt))
         });
-        let session = match session.await? {
-            Ok(session) => session,
+        let (session, prompt) = match opening.await? {
+            Ok(opened) => opened,
             Err(error) => return Ok(Err(error)),
         };
         self.screen.begin(&session.id().0, &options.cwd);
@@ -132,7 +164,7 @@ impl Run<'_> {
     async fn follow(&mut self, session: &Session, mut turn: Turn) -> io::Result<Status> {
         let mut count = 0;
         loop {
-            let event = match turn.try_next() {
+            let event = match self.read_ahead.pop_front().or_else(|| turn.try_next()) {
                 Some(event) => event,
                 None => match self.next_event(session, &mut turn).await? {
                     Some(event) => event,
@@ -166,7 +198,7 @@ impl Run<'_> {
         session: &Session,
         turn: &mut Turn,
     ) -> io::Result<Option<TurnEvent>> {
-        loop {
+        while self.read_ahead.is_empty() {
             self.screen.flush().await?;
             tokio::select! {
                 biased;
@@ -178,12 +210,37 @@ impl Run<'_> {
                     _ => self.show_outside(event),
                 },
                 event = turn.next() => return Ok(event),
+                Some(action) = self.actions.recv() => self.approve(action, turn).await?,
                 () = self.interrupts.cancel_is_slow() => {
                     self.screen.warn("waiting for the agent to stop; Ctrl-C ends it now");
                 }
                 written = self.screen.tick() => written?,
             }
         }
+        Ok(self.read_ahead.pop_front())
+    }
+
+    /// Like a permission request, an action lapses when its turn is cancelled or ends.
+    async fn approve(&mut self, mut action: Action, turn: &mut Turn) -> io::Result<()> {
+        let turn_ended = async {
+            while self.read_ahead.len() < MAX_READ_AHEAD {
+                let Some(event) = turn.next().await else { return };
+                self.read_ahead.push_back(event);
+            }
+            std::future::pending().await
+        };
+        let withdrawn = async {
+            tokio::select! {
+                () = action.verdict.closed() => {}
+                () = self.interrupts.interrupted() => {}
+                () = turn_ended => {}
+            }
+        };
+        let asking =
+            self.approver.allows(&action.session.0, &action.call, withdrawn, &mut self.screen);
+        let is_allowed = asking.await?;
+        _ = action.verdict.send(is_allowed);
+        Ok(())
     }
 
     /// Closes the agent's input, and shows what it still writes.
@@ -207,6 +264,10 @@ impl Run<'_> {
                 done = &mut work => return Ok(done),
                 Some(chatter) = self.chatter.recv() => chatter.show(&mut self.screen),
                 Some(event) = self.outside.next() => self.show_outside(event),
+                Some(action) = self.actions.recv() => {
+                    let title = action.call.get_text("title").unwrap_or_default();
+                    self.screen.warn(format_args!("rejected outside the turn: {title:.200}"));
+                }
                 written = self.screen.tick() => written?,
             }
             self.show_arrived();

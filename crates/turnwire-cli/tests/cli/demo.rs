@@ -6,12 +6,8 @@ use crate::support::*;
 
 const NOTE: &str = "Written by turnwire's demo agent.\n";
 
-fn demo(sandbox: &Sandbox, prompt: &str, options: &[&str]) -> Finished {
-    sandbox.turnwire(&["run", "--agent", "demo", prompt]).args(options).finish()
-}
-
 fn chunks(prompt: &str) -> Vec<String> {
-    let updates = demo(&Sandbox::new(), prompt, &["--json"]).exits(0).events_of("update");
+    let updates = Sandbox::new().demo(prompt, &["--json"]).exits(0).events_of("update");
     updates.iter().map(|it| it["update"]["content"]["text"].as_str().unwrap().into()).collect()
 }
 
@@ -32,7 +28,7 @@ fn it_plans_reads_and_outlines_each_named_file_once() {
     sandbox.write("lib.rs", "pub fn a() {");
     sandbox.write("logo.png", b"\x89PNG");
     let finished =
-        demo(&sandbox, "Compare `notes.md`, lib.rs and (logo.png) with notes.md.", &[]).exits(0);
+        sandbox.demo("Compare `notes.md`, lib.rs and (logo.png) with notes.md.", &[]).exits(0);
     assert_eq!(
         finished.stdout,
         "notes.md: 5 lines, 31 bytes\n  Top\n    Sub\nlib.rs: 1 line, 12 bytes\n  pub fn a()\nlogo.png: it is not UTF-8 text\n"
@@ -46,12 +42,12 @@ fn it_plans_reads_and_outlines_each_named_file_once() {
 #[test]
 fn it_writes_only_with_permission() {
     let sandbox = Sandbox::new();
-    let refused = demo(&sandbox, "write new/a.txt", &["--approve", "reads"]).exits(0);
+    let refused = sandbox.demo("write new/a.txt", &["--approve", "reads"]).exits(0);
     assert_eq!(refused.stdout, "Did not write new/a.txt: permission was not given.\n");
     assert!(!sandbox.cwd().join("new").exists());
 
     assert_eq!(
-        demo(&sandbox, "write new/a.txt", &["--approve", "all"]).exits(0).stdout,
+        sandbox.demo("write new/a.txt", &["--approve", "all"]).exits(0).stdout,
         "Wrote new/a.txt.\n"
     );
     assert_eq!(sandbox.read("new/a.txt").unwrap(), NOTE);
@@ -62,12 +58,12 @@ fn it_keeps_what_a_file_held_and_writes_only_to_files() {
     let sandbox = Sandbox::new();
     sandbox.write("a.txt", "mine\n");
     assert_has(
-        &demo(&sandbox, "write a.txt", &["--approve", "all"]).exits(0).stderr,
+        &sandbox.demo("write a.txt", &["--approve", "all"]).exits(0).stderr,
         "   mine\n  +Written",
     );
     assert_eq!(sandbox.read("a.txt").unwrap(), format!("mine\n{NOTE}"));
     assert_has(
-        &demo(&sandbox, "write .", &["--approve", "all"]).exits(0).stdout,
+        &sandbox.demo("write .", &["--approve", "all"]).exits(0).stdout,
         "not a regular file",
     );
 }
@@ -105,10 +101,7 @@ fn a_cancel_ends_a_pause() {
 
 #[test]
 fn it_refuses_a_chunk_too_large_for_a_frame() {
-    assert_has(
-        &demo(&Sandbox::new(), "stream 1 99999999999", &[]).exits(1).stderr,
-        "32 MiB at most",
-    );
+    assert_has(&Sandbox::new().demo("stream 1 99999999999", &[]).exits(1).stderr, "32 MiB at most");
 }
 
 #[test]

@@ -2,6 +2,10 @@
 
 mod approval;
 mod asking;
+mod attachments;
+mod client_tools;
+mod config;
+mod conformance;
 mod demo;
 mod endings;
 mod interrupts;
@@ -9,5 +13,6 @@ mod json;
 mod odd_agents;
 mod output;
 mod screen;
+mod settings;
 mod support;
 mod usage;

@@ -112,3 +112,23 @@ fn the_agent_gets_the_environment_without_the_token() {
         .finish();
     assert_eq!(finished.exits(0).stdout, "key unset\n");
 }
+
+#[test]
+fn a_needed_login_lists_the_agents_methods() {
+    let hello = r#"reply '{"protocolVersion":1,"authMethods":[{"id":"k","name":"API key","description":"Set KEY"},{"id":"o","name":"Browser"}]}'"#;
+    for hook in ["new", "prompt"] {
+        let agent = Agent::new("end").on("initialize", hello).on(hook, "fail -32000 No");
+        let stderr = run(&agent, &[]).exits(1).stderr;
+        assert_has(&stderr, "needs a login");
+        assert_has(&stderr, "\n  API key: Set KEY\n  Browser\n");
+    }
+}
+
+#[test]
+fn completions_know_the_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Sandbox::new().turnwire(&["completions", shell]).finish().exits(0).stdout;
+        assert_has(&script, "client-tools");
+    }
+    assert_has(&Sandbox::new().turnwire(&["completions", "csh"]).finish().exits(2).stderr, "bash");
+}

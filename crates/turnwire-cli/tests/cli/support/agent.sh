@@ -44,8 +44,7 @@ repeat() {
 options='[{"optionId":"allow","name":"Always","kind":"allow_always"},{"optionId":"reject","name":"Never","kind":"reject_always"},{"optionId":"skip","name":"Not now","kind":"reject_once"},{"optionId":"once","name":"This time","kind":"allow_once"}]'
 # request_permission ID [MEMBERS]
 request_permission() {
-  asked=$((asked + 1))
-  send "{\"jsonrpc\":\"2.0\",\"id\":$asked,\"method\":\"session/request_permission\",\"params\":{\"sessionId\":\"$session\",\"toolCall\":{\"toolCallId\":\"$1\"${2:+,$2}},\"options\":$options}}"
+  request session/request_permission "\"toolCall\":{\"toolCallId\":\"$1\"${2:+,$2}},\"options\":$options"
 }
 # ask ID [MEMBERS]: also waits, and sets $answer to the chosen option's id, or `cancelled`.
 ask() {
@@ -53,6 +52,18 @@ ask() {
   await '"outcome"'
   answer=$(member optionId)
   answer=${answer:-cancelled}
+}
+
+# request METHOD MEMBERS: any request about the session.
+request() {
+  asked=$((asked + 1))
+  send "{\"jsonrpc\":\"2.0\",\"id\":$asked,\"method\":\"$1\",\"params\":{\"sessionId\":\"$session\",$2}}"
+}
+# call METHOD MEMBERS: also waits, and keeps the id of a new terminal in $terminal.
+call() {
+  request "$@"
+  await "\"id\":$asked,"
+  case $1 in terminal/create) terminal=$(member terminalId) ;; esac
 }
 
 # Verbs that wait, and that speak to the test.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod process;
+mod raw_client;
 mod terminal;
 
 use std::{
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 
 pub use agent::Agent;
 pub use process::{Finished, Launch, Running};
+pub use raw_client::RawClient;
 pub use terminal::Terminal;
 
 pub const TURNWIRE: &str = env!("CARGO_BIN_EXE_turnwire");
@@ -62,6 +64,11 @@ impl Sandbox {
         let mut command = self.command(TURNWIRE);
         command.args(arguments);
         command
+    }
+
+    /// One turn of the demo agent.
+    pub fn demo(&self, prompt: &str, options: &[&str]) -> Finished {
+        self.turnwire(&["run", "--agent", "demo", prompt]).args(options).finish()
     }
 
     /// `turnwire run go OPTIONS -- AGENT`.

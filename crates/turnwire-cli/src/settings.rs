@@ -1,0 +1,88 @@
+//! `--mode` and `--set`, checked against what a session offers.
+
+use std::str::FromStr;
+
+use turnwire::schema::{
+    SessionConfigId, SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory,
+    SessionConfigOptionValue, SessionConfigSelectOptions, SessionModeId, SessionModeState,
+};
+
+use crate::exit::Usage;
+
+/// `OPTION=VALUE`.
+#[derive(Clone)]
+pub struct Assignment {
+    option: String,
+    value: String,
+}
+
+/// What to ask of the agent.
+pub enum Change {
+    Mode(SessionModeId),
+    Option(SessionConfigId, SessionConfigOptionValue),
+}
+
+impl FromStr for Assignment {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (option, value) = text.split_once('=').ok_or("write it as OPTION=VALUE")?;
+        Ok(Self { option: option.into(), value: value.into() })
+    }
+}
+
+impl Change {
+    /// Some agents offer their modes only as an option.
+    pub fn mode(
+        id: &str,
+        modes: Option<&SessionModeState>,
+        options: &[SessionConfigOption],
+    ) -> Result<Self, Usage> {
+        let modes = modes.iter().flat_map(|modes| &modes.available_modes);
+        let ids: Vec<&str> = modes.map(|mode| &*mode.id.0).collect();
+        let as_option =
+            options.iter().find(|it| it.category == Some(SessionConfigOptionCategory::Mode));
+        match as_option {
+            _ if ids.contains(&id) => Ok(Self::Mode(SessionModeId::new(id))),
+            Some(option) if ids.is_empty() => Self::value("--mode", option, id),
+            _ => Err(not_offered("--mode", "mode", id, &ids)),
+        }
+    }
+
+    pub fn option(wish: &Assignment, options: &[SessionConfigOption]) -> Result<Self, Usage> {
+        let Some(option) = options.iter().find(|option| *option.id.0 == wish.option) else {
+            let ids: Vec<&str> = options.iter().map(|option| &*option.id.0).collect();
+            return Err(not_offered("--set", "option", &wish.option, &ids));
+        };
+        Self::value(&format!("--set {}", wish.option), option, &wish.value)
+    }
+
+    fn value(flag: &str, option: &SessionConfigOption, text: &str) -> Result<Self, Usage> {
+        let (valid, value) = match &option.kind {
+            SessionConfigKind::Boolean(_) => (vec!["true", "false"], (text == "true").into()),
+            SessionConfigKind::Select(select) => (values(&select.options), text.into()),
+            _ => (Vec::new(), text.into()),
+        };
+        if !valid.contains(&text) {
+            return Err(not_offered(flag, "value", text, &valid));
+        }
+        Ok(Self::Option(option.id.clone(), value))
+    }
+}
+
+fn values(options: &SessionConfigSelectOptions) -> Vec<&str> {
+    match options {
+        SessionConfigSelectOptions::Ungrouped(all) => all.iter().map(|it| &*it.value.0).collect(),
+        SessionConfigSelectOptions::Grouped(groups) => {
+            groups.iter().flat_map(|group| &group.options).map(|it| &*it.value.0).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn not_offered(flag: &str, noun: &str, given: &str, valid: &[&str]) -> Usage {
+    Usage(match valid {
+        [] => format!("{flag}: the agent has no {noun}s"),
+        _ => format!("{flag}: the agent has no {noun} `{given}`. It has: {}", valid.join(", ")),
+    })
+}
