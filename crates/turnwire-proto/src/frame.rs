@@ -85,6 +85,28 @@ impl Batch {
         self.lines.extend_from_slice(&other.lines);
     }
 
+    /// Moves the frames of another batch here, without a copy if this one is empty.
+    pub fn take_from(&mut self, other: &mut Batch) {
+        if self.is_empty() {
+            std::mem::swap(self, other);
+        } else {
+            self.append(other);
+            other.clear();
+        }
+    }
+
+    /// Appends one frame that is given in parts, as [`Frame::new`] would take it.
+    #[inline]
+    pub fn push_parts(&mut self, parts: &[&str]) {
+        let start = self.len();
+        self.extend(parts);
+        if memchr::memchr(b'\n', &self.lines[start..]).is_some() {
+            let frame = Frame::new(self.lines.split_off(start));
+            self.extend(&[&frame]);
+        }
+        self.lines.push(b'\n');
+    }
+
     #[inline(always)]
     pub(crate) fn extend(&mut self, parts: &[&str]) {
         self.lines.reserve(parts.iter().map(|part| part.len()).sum());

@@ -18,6 +18,7 @@
 //! | [`client`] | the client role: sessions, turns, subscribers, permission, files, terminals |
 //! | [`agent`] | the agent role |
 //! | [`transport`] | child processes, stdio, byte streams, and order over unordered carriers |
+//! | [`durable`] | the client's side of sessions that outlive their connections |
 //! | [`schema`] | ACP's types |
 //! | [`proto`] | the core with no I/O: [`Reassembly`](proto::Reassembly), [`Delivery`](proto::Delivery), the framer |
 //!
@@ -26,6 +27,7 @@
 pub mod agent;
 pub mod client;
 mod connection;
+pub mod durable;
 mod error;
 mod limits;
 mod panics;

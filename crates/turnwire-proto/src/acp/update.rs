@@ -105,6 +105,12 @@ impl RawUpdate {
         self.session.text(self.frame.as_str()).expect("the id was checked to be a string")
     }
 
+    /// The same as a JSON string, as it was written.
+    #[inline]
+    pub fn quoted_session_id(&self) -> &str {
+        &self.frame.as_str()[self.session.range()]
+    }
+
     /// What it is about.
     #[inline]
     pub fn kind(&self) -> UpdateKind {

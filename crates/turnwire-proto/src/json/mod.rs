@@ -1,5 +1,6 @@
 //! JSON that stays as it was written, and is decoded only on demand.
 
+mod edit;
 pub(crate) mod scan;
 pub(crate) mod string;
 

@@ -1,7 +1,8 @@
 //! Writes messages into a batch. Parameters and results go out as they are given.
 
 use crate::{
-    Batch, Id, Json, JsonError, RpcError, UpdateKind, json::string::quote, schema::SessionUpdate,
+    Batch, Id, Json, JsonError, Message, RawUpdate, RpcError, UpdateKind, json::string::quote,
+    schema::SessionUpdate,
 };
 
 const ID_START: &str = r#"{"jsonrpc":"2.0","id":"#;
@@ -41,7 +42,32 @@ impl Batch {
         self.extend(&[UPDATE_START, session.as_str(), r#","update":"#, update.as_str(), "}}\n"]);
     }
 
-    /// The same, serialised in place. It appends nothing if that fails.
+    /// Appends an update that was received, with another `_meta`.
+    #[inline]
+    pub fn relayed_update(&mut self, update: &RawUpdate, meta: Option<&Json>) {
+        self.extend(&[
+            UPDATE_START,
+            update.quoted_session_id(),
+            r#","update":"#,
+            update.json_text(),
+        ]);
+        if let Some(meta) = meta {
+            self.extend(&[r#","_meta":"#, meta.as_str()]);
+        }
+        self.extend(&["}}\n"]);
+    }
+
+    /// Appends any message.
+    pub fn message(&mut self, message: &Message) {
+        match message {
+            Message::Update(update) => self.push(update.frame()),
+            Message::Request { id, method, params } => self.request(id, method, params),
+            Message::Notification { method, params } => self.notification(method, params),
+            Message::Response { id, result } => self.response(id, result),
+        }
+    }
+
+    /// Appends a `session/update`, serialised in place. It appends nothing if that fails.
     pub fn typed_update(
         &mut self,
         session: &Json,

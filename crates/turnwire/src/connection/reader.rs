@@ -6,15 +6,13 @@ use tokio::{
     task::coop::unconstrained,
     time::{sleep, timeout},
 };
-use turnwire_proto::{Decision, Frame, Json, Malformed, Message, Subject, Telemetry};
+use turnwire_proto::{Frame, Json, Malformed, Message};
 
 use super::{CANCEL_REQUEST, Connection};
 use crate::{CloseReason, panics::close_on_panic, transport::FrameReader};
 
 /// How long the peer may stay silent, or go on after a hang-up, once nothing can be written to it.
 const LAST_WORDS: Duration = Duration::from_secs(1);
-/// How long to wait after a broken frame, in case the peer died while writing it.
-const DYING: Duration = Duration::from_millis(250);
 /// With this much unsent, a peer that only writes must wait.
 const MAX_UNSENT_BYTES: usize = 128 << 20;
 /// After this many bytes, consumers get to run while the frames are still in the cache.
@@ -50,20 +48,7 @@ impl Connection {
             // A reader that never has to wait would leave the timer none of the task's budget.
             () = unconstrained(hung_up) => CloseReason::Closed,
         };
-        if let CloseReason::BrokenFrame { .. } = reason
-            && let Ok(Err(exit @ CloseReason::Exited(_))) =
-                timeout(DYING, reader.read(&mut Vec::new())).await
-        {
-            reason = exit;
-        }
-        let cause = match reason {
-            CloseReason::BrokenFrame { .. } => Some("broken_frame"),
-            CloseReason::FrameTooLarge(_) => Some("frame_too_large"),
-            _ => None,
-        };
-        if cause.is_some() {
-            Telemetry::default().record(Decision::Fail, Subject { cause, ..Subject::default() });
-        }
+        reason = reason.examine(&mut *reader).await;
         self.fail_calls(&reason);
         reason
     }

@@ -1,6 +1,12 @@
 use std::{fmt, os::unix::process::ExitStatusExt, process::ExitStatus};
 
-use turnwire_proto::{FrameTooLarge, ReassemblyOverflow};
+use tokio::time::timeout;
+use turnwire_proto::{Decision, FrameTooLarge, ReassemblyOverflow, Subject, Telemetry};
+
+use super::FrameReader;
+
+/// How long to wait after a broken frame, in case the peer died while writing it.
+const DYING: std::time::Duration = std::time::Duration::from_millis(250);
 
 /// Why a connection ended.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +36,24 @@ pub enum CloseReason {
     /// The link failed.
     #[error("the connection failed: {0}")]
     Failed(String),
+}
+
+impl CloseReason {
+    /// Completes the reason for which reading stopped. A broken frame may be the last act of a
+    /// process, whose exit says more; otherwise a lost frame is reported as a `fail` decision.
+    pub async fn examine(self, reader: &mut dyn FrameReader) -> Self {
+        let cause = match self {
+            Self::FrameTooLarge(_) => "frame_too_large",
+            Self::BrokenFrame { .. } => match timeout(DYING, reader.read(&mut Vec::new())).await {
+                Ok(Err(exit @ Self::Exited(_))) => return exit,
+                _ => "broken_frame",
+            },
+            _ => return self,
+        };
+        Telemetry::default()
+            .record(Decision::Fail, Subject { cause: Some(cause), ..Subject::default() });
+        self
+    }
 }
 
 impl From<std::io::Error> for CloseReason {

@@ -67,6 +67,12 @@ pub trait FrameReader: Send + 'static {
 
     /// Sets the largest frame to accept, before the first read. The default is 64 MiB.
     fn limit_frames(&mut self, max_frame_bytes: usize);
+
+    /// A number that changes whenever bytes arrive, so that a large frame on a slow link is not
+    /// taken for silence.
+    fn progress(&self) -> u64 {
+        0
+    }
 }
 
 /// The sending half of a transport.

@@ -26,11 +26,12 @@ pub(super) struct StreamReader<R> {
     input: R,
     framer: Framer,
     end: Option<CloseReason>,
+    bytes_read: u64,
 }
 
 impl<R> StreamReader<R> {
     pub fn new(input: R) -> Self {
-        Self { input, framer: Framer::default(), end: None }
+        Self { input, framer: Framer::default(), end: None, bytes_read: 0 }
     }
 }
 
@@ -48,7 +49,7 @@ impl<R: AsyncRead + Send + Unpin + 'static> FrameReader for StreamReader<R> {
                     self.framer.finish();
                     self.end = Some(CloseReason::PeerClosed);
                 }
-                Ok(_) => {}
+                Ok(size) => self.bytes_read += size as u64,
                 Err(error) => self.end = Some(error.into()),
             }
             while let Some(frame) = self.framer.next_frame().unwrap_or_else(|too_large| {
@@ -63,6 +64,10 @@ impl<R: AsyncRead + Send + Unpin + 'static> FrameReader for StreamReader<R> {
 
     fn limit_frames(&mut self, max_frame_bytes: usize) {
         self.framer = Framer::new(max_frame_bytes);
+    }
+
+    fn progress(&self) -> u64 {
+        self.bytes_read
     }
 }
 

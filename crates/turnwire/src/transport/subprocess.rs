@@ -134,6 +134,10 @@ impl FrameReader for Reader {
     fn limit_frames(&mut self, max_frame_bytes: usize) {
         self.frames.limit_frames(max_frame_bytes);
     }
+
+    fn progress(&self) -> u64 {
+        self.frames.progress()
+    }
 }
 
 struct Writer {

@@ -1,0 +1,137 @@
+//! Carries out a gateway's rules on tokio.
+
+use std::{collections::HashMap, time::Duration};
+
+use futures_util::{
+    FutureExt, StreamExt,
+    future::BoxFuture,
+    stream::{FuturesUnordered, SelectAll},
+};
+use tokio::time::{Instant, sleep_until};
+use turnwire::{
+    CloseReason, RpcError, Transport,
+    durable::wire,
+    proto::{Message, object},
+    transport::Outbox,
+};
+
+use super::{Effect, Gateway, LinkId, Query, Visitor};
+use crate::{
+    Host,
+    host::{Frames, frames},
+    journal::Stored,
+};
+
+const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A client that sends heartbeats is dropped after this many beats without any. It may only be
+/// stalled, and then attaches again.
+const MAX_SILENT_BEATS: u32 = 30;
+/// With this much on its way to keepers or back, the client's input waits.
+const MAX_UNSENT_BYTES: usize = 80 << 20;
+
+enum Outcome {
+    Linked(LinkId, Result<Transport, RpcError>),
+    Answered(Query, Result<Vec<Stored>, RpcError>),
+}
+
+/// Closes its links however the gateway ends.
+struct Outboxes {
+    client: Outbox,
+    keepers: HashMap<LinkId, Outbox>,
+}
+
+impl Drop for Outboxes {
+    fn drop(&mut self) {
+        self.keepers.values().chain([&self.client]).for_each(Outbox::hang_up);
+    }
+}
+
+/// Serves a client that has opted in to the extension, until it leaves.
+pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) -> CloseReason {
+    let mut gateway = Gateway::new(visitor);
+    let mut outboxes = Outboxes { client: Outbox::start(client.writer), keepers: HashMap::new() };
+    let mut keepers = SelectAll::<Frames<LinkId>>::new();
+    let mut running = FuturesUnordered::<BoxFuture<Outcome>>::new();
+    let (mut from_client, outbox) = (Vec::new(), outboxes.client.clone());
+    let mut output_ended = std::pin::pin!(outbox.finished());
+    let mut beat = std::pin::pin!(sleep_until(Instant::now() + HEARTBEAT));
+    let (mut progress, mut silent_beats) = (None, 0);
+    loop {
+        while let Some(effect) = gateway.poll_effect() {
+            match effect {
+                Effect::Unlink(link) => {
+                    outboxes.keepers.remove(&link).iter().for_each(Outbox::hang_up)
+                }
+                Effect::Link(link, session, introduction) => running.push(
+                    async move {
+                        Outcome::Linked(link, host.link(session.as_deref(), &introduction).await)
+                    }
+                    .boxed(),
+                ),
+                Effect::Ask(query) => running.push(
+                    async move {
+                        let answer = host.answer(query.question.clone()).await;
+                        Outcome::Answered(query, answer)
+                    }
+                    .boxed(),
+                ),
+            }
+        }
+        for (link, frames) in gateway.to_keepers() {
+            outboxes
+                .keepers
+                .get(&link)
+                .into_iter()
+                .for_each(|it| _ = it.push(|batch| batch.take_from(frames)));
+            frames.clear();
+        }
+        _ = outbox.push(|batch| batch.take_from(gateway.to_client()));
+        let is_full = outbox.is_full();
+        let unsent =
+            outboxes.keepers.values().chain([&outbox]).map(Outbox::queued_bytes).sum::<usize>();
+        let may_read = unsent.max(gateway.pending_bytes()) < MAX_UNSENT_BYTES;
+        tokio::select! {
+            biased;
+            () = &mut beat, if gateway.wants_heartbeat() || !may_read => {
+                beat.as_mut().reset(Instant::now() + HEARTBEAT);
+                let now = Some(client.reader.progress());
+                // Only in answer to the client's bytes, so that it notices a link that works one way.
+                if std::mem::replace(&mut progress, now) != now || !may_read {
+                    silent_beats = 0;
+                    if gateway.wants_heartbeat() && !is_full {
+                        gateway.to_client().notification(wire::HEARTBEAT, &object! {});
+                    }
+                } else if silent_beats == MAX_SILENT_BEATS {
+                    return CloseReason::Failed("the link fell silent".into());
+                } else {
+                    silent_beats += 1;
+                }
+            }
+            read = client.reader.read(&mut from_client), if may_read => {
+                if let Err(reason) = read {
+                    return reason;
+                }
+                progress = None;
+                for frame in from_client.drain(..) {
+                    gateway.handle_client(Message::parse_with_depth(frame, wire::MAX_DEPTH));
+                }
+            }
+            Some(outcome) = running.next() => match outcome {
+                Outcome::Answered(query, answer) => gateway.handle_answer(query, answer),
+                Outcome::Linked(link, keeper) => gateway.handle_linked(link, keeper.map(|keeper| {
+                    outboxes.keepers.insert(link, Outbox::start(keeper.writer));
+                    keepers.push(frames(link, keeper.reader));
+                })),
+            },
+            Some((link, read)) = keepers.next(), if !is_full => match read {
+                Ok(frames) => {
+                    let messages = frames.into_iter().flat_map(|frame| Message::parse_with_depth(frame, wire::MAX_DEPTH));
+                    messages.for_each(|message| gateway.handle_keeper(link, message));
+                }
+                Err(_) => gateway.handle_unlinked(link),
+            },
+            () = outbox.room(), if is_full => {}
+            reason = &mut output_ended => return reason,
+        }
+    }
+}

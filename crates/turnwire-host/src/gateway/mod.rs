@@ -1,0 +1,377 @@
+//! A gateway shows one client one agent, and routes each session to its keeper.
+//!
+//! It speaks the `_turnwire/*` extension on both sides, and stores nothing. [`Gateway`] is its
+//! rules, with no I/O; [`Host::serve`](crate::Host::serve) runs it.
+
+mod access;
+mod driver;
+mod from_keeper;
+mod greeting;
+mod listing;
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use turnwire::{
+    Json, RpcError,
+    durable::wire::{self, FindParams, Hello},
+    proto::{Batch, Id, Malformed, Message, RequestTable, object},
+};
+
+use crate::{Environment, Launch, journal::Stored, keeper::Introduction};
+pub use access::Access;
+pub(crate) use driver::run;
+pub use greeting::LOGIN_MARKER;
+
+const MAX_PENDING: usize = 4096;
+const MAX_LINKS: usize = 256;
+
+/// Who a gateway's client is.
+#[derive(Clone, Debug)]
+pub struct Visitor {
+    /// The agent for its new sessions. Without one it reaches only those that exist.
+    pub launch: Option<Launch>,
+    /// For the agents that it starts or revives.
+    pub environment: std::sync::Arc<Environment>,
+    /// Its rights.
+    pub access: Access,
+    /// Whether its files are the agent's, so that it may offer `fs/*`.
+    pub shares_files: bool,
+    /// Whether it started us as a command, which it can run again for a terminal login.
+    pub has_terminal: bool,
+}
+
+impl Visitor {
+    /// The user of this process, with its environment.
+    pub fn local(launch: Option<Launch>) -> Self {
+        let environment =
+            std::env::vars_os().filter(|(name, _)| name != "TURNWIRE_TOKEN").collect();
+        Self {
+            launch,
+            environment: std::sync::Arc::new(environment),
+            access: Access::FULL,
+            shares_files: true,
+            has_terminal: true,
+        }
+    }
+
+    fn may_create(&self) -> bool {
+        self.launch.is_some() && !self.access.is_restricted()
+    }
+}
+
+/// Names one of a gateway's links to keepers.
+pub type LinkId = u64;
+
+/// What a [`Gateway`] needs done.
+#[derive(Debug)]
+pub enum Effect {
+    /// Link to this session's keeper, or with none to a new keeper for new sessions:
+    /// [`Gateway::handle_linked`].
+    Link(LinkId, Option<String>, Box<Introduction>),
+    /// Close a link.
+    Unlink(LinkId),
+    /// Ask the host: [`Gateway::handle_answer`].
+    Ask(Query),
+}
+
+/// A client's request that the host serves without an attachment.
+#[derive(Debug)]
+pub struct Query {
+    /// What it needs.
+    pub question: Question,
+    id: Id,
+    method: String,
+    params: Json,
+    /// The agent's part of the answer to `session/list`.
+    agents: Option<Json>,
+}
+
+/// What a [`Query`] needs. Each is answered with a list of sessions, perhaps empty.
+#[derive(Clone, Debug)]
+pub enum Question {
+    /// All sessions, the latest first.
+    List,
+    /// The sessions that this could mean.
+    Find(FindParams),
+    /// End this session's agent, with or without force.
+    Stop(String, bool),
+    /// Delete this session.
+    Delete(String),
+}
+
+/// A gateway's rules.
+pub struct Gateway {
+    visitor: Visitor,
+    /// The client's `initialize`, as agents get it.
+    initialize: Option<Json>,
+    authenticate: Option<Json>,
+    wants_heartbeat: bool,
+    links: BTreeMap<LinkId, Link>,
+    last_link: LinkId,
+    /// The link to the keeper of its new sessions.
+    home: Option<LinkId>,
+    routes: HashMap<String, LinkId>,
+    /// Keepers' requests to the client.
+    asked: RequestTable<(LinkId, Id)>,
+    open_queries: usize,
+    out: Batch,
+    effects: VecDeque<Effect>,
+}
+
+#[derive(Default)]
+struct Link {
+    is_up: bool,
+    out: Batch,
+    pending: Vec<Pending>,
+    attached: HashSet<String>,
+}
+
+struct Pending {
+    id: Id,
+    method: String,
+    params: Json,
+    session: Option<String>,
+}
+
+impl Gateway {
+    /// A gateway that awaits its client's `initialize`.
+    pub fn new(visitor: Visitor) -> Self {
+        let (links, routes, asked, out, effects) = Default::default();
+        let (initialize, authenticate, home) = Default::default();
+        Self {
+            visitor,
+            initialize,
+            authenticate,
+            wants_heartbeat: false,
+            links,
+            last_link: 0,
+            home,
+            routes,
+            asked,
+            open_queries: 0,
+            out,
+            effects,
+        }
+    }
+
+    /// The next thing to do.
+    pub fn poll_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    /// The frames for the client.
+    pub fn to_client(&mut self) -> &mut Batch {
+        &mut self.out
+    }
+
+    /// The frames for each keeper that is linked and has any.
+    pub fn to_keepers(&mut self) -> impl Iterator<Item = (LinkId, &mut Batch)> {
+        let due = self.links.iter_mut().filter(|(_, link)| link.is_up && !link.out.is_empty());
+        due.map(|(id, link)| (*id, &mut link.out))
+    }
+
+    /// Whether the client wants heartbeats.
+    pub fn wants_heartbeat(&self) -> bool {
+        self.wants_heartbeat
+    }
+
+    /// How many bytes the client's open requests have.
+    pub fn pending_bytes(&self) -> usize {
+        self.links.values().flat_map(|link| &link.pending).map(|it| it.params.as_str().len()).sum()
+    }
+
+    /// The client has sent a frame.
+    pub fn handle_client(&mut self, message: Result<Message, Malformed>) {
+        match message {
+            Ok(Message::Request { id, method, params }) => {
+                if let Err(error) = self.handle_request(&id, method, params) {
+                    self.out.response(&id, &Err(error));
+                }
+            }
+            Ok(Message::Notification { method, params }) => {
+                self.handle_notification(&method, &params)
+            }
+            Ok(Message::Response { id, result }) => {
+                if let Some((link, id)) = self.asked.complete(&id) {
+                    self.links
+                        .get_mut(&link)
+                        .into_iter()
+                        .for_each(|link| link.out.response(&id, &result));
+                }
+            }
+            Ok(Message::Update(_)) => {}
+            Err(malformed) => {
+                let (id, error) = malformed.response();
+                self.out.response(&id, &Err(error));
+            }
+        }
+    }
+
+    fn handle_request(&mut self, id: &Id, method: String, params: Json) -> Result<(), RpcError> {
+        match (method.as_str(), &self.initialize) {
+            ("initialize", None) => return self.handle_initialize(id, params),
+            ("initialize", _) => {
+                return Err(RpcError::new(RpcError::INVALID_REQUEST, "Already initialized"));
+            }
+            (_, None) => {
+                return Err(RpcError::new(RpcError::INVALID_REQUEST, "Send initialize first"));
+            }
+            _ => self.visitor.access.check(&method, &params)?,
+        }
+        if self.open_queries + self.links.values().map(|link| link.pending.len()).sum::<usize>()
+            >= MAX_PENDING
+        {
+            return Err(RpcError::internal("4,096 requests await a response"));
+        }
+        let session = wire::session_of(&params).filter(|_| method != "session/new");
+        let question = match (method.as_str(), &session) {
+            ("session/list", _) if self.home.is_none() => Question::List,
+            (wire::LIST, _) => Question::List,
+            (wire::FIND, _) => Question::Find(params.decode()?),
+            (wire::STOP, Some(session)) => {
+                Question::Stop(session.clone(), params.field("force").unwrap_or(false))
+            }
+            ("session/delete", Some(session)) => Question::Delete(session.clone()),
+            ("session/close", Some(session)) if !self.routes.contains_key(session) => {
+                self.out.response(id, &Ok(object! {}));
+                return Ok(());
+            }
+            ("session/prompt", _) => {
+                return Err(RpcError::new(
+                    RpcError::METHOD_NOT_FOUND,
+                    "With the extension, send _turnwire/prompt",
+                ));
+            }
+            _ => {
+                let link = match &session {
+                    Some(session) => self.link_for(session)?,
+                    None => self.home()?,
+                };
+                self.send(link, Pending { id: id.clone(), method, params, session });
+                return Ok(());
+            }
+        };
+        self.ask(Query { question, id: id.clone(), method, params, agents: None });
+        Ok(())
+    }
+
+    fn handle_initialize(&mut self, id: &Id, params: Json) -> Result<(), RpcError> {
+        let hello: Hello = wire::decode_own(&params)?;
+        if hello.version != wire::VERSION {
+            let why = format!(
+                "This host speaks version {} of turnwire's extension, and the client {}; upgrade the older",
+                wire::VERSION,
+                hello.version
+            );
+            return Err(RpcError::invalid_params(why));
+        }
+        self.initialize = Some(greeting::for_agents(&params, &self.visitor));
+        self.authenticate = hello.authenticate.filter(|_| !self.visitor.access.is_restricted());
+        self.wants_heartbeat = hello.heartbeat;
+        if hello.start && self.visitor.may_create() {
+            let home = self.home()?;
+            self.send(
+                home,
+                Pending {
+                    id: id.clone(),
+                    method: "initialize".into(),
+                    params: object! {},
+                    session: None,
+                },
+            );
+        } else {
+            self.out.response(id, &Ok(greeting::without_agent(&self.visitor)));
+        }
+        Ok(())
+    }
+
+    fn handle_notification(&mut self, method: &str, params: &Json) {
+        let link = match method {
+            "$/cancel_request" => {
+                let target = params.get("requestId").and_then(Id::from_json);
+                let has_it =
+                    |link: &Link| link.pending.iter().any(|it| Some(&it.id) == target.as_ref());
+                self.links.iter().find(|(_, link)| has_it(link)).map(|(id, _)| *id)
+            }
+            _ if method.starts_with("_turnwire/") || self.visitor.access.is_restricted() => None,
+            _ => wire::session_of(params)
+                .map_or(self.home, |session| self.routes.get(&session).copied()),
+        };
+        if let Some(link) = link.and_then(|link| self.links.get_mut(&link)) {
+            link.out.notification(method, params);
+        }
+    }
+
+    fn ask(&mut self, query: Query) {
+        self.open_queries += 1;
+        self.effects.push_back(Effect::Ask(query));
+    }
+
+    /// The host has answered a query.
+    pub fn handle_answer(&mut self, query: Query, answer: Result<Vec<Stored>, RpcError>) {
+        self.open_queries -= 1;
+        let Query { question, id, method, params, agents } = query;
+        let result = answer.and_then(|mut stored| {
+            stored.retain(|it| self.visitor.access.reaches(&it.summary.id));
+            Ok(match question {
+                Question::List if method == "session/list" => listing::merge(stored, agents, &params, &self.visitor),
+                Question::List => object! { "sessions": stored.into_iter().map(Stored::listing).collect::<Vec<_>>() },
+                Question::Find(wanted) if stored.len() > 1 => {
+                    let ids: Vec<_> = stored.iter().take(5).map(|it| it.summary.id.as_str()).collect();
+                    return Err(RpcError::invalid_params(format!("`{}` could mean {}; give an id", wanted.session, ids.join(" or "))));
+                }
+                Question::Find(_) => object! { "session": stored.pop().map(Stored::listing) },
+                Question::Stop(..) | Question::Delete(_) => object! {},
+            })
+        });
+        match self.home.filter(|_| method == "session/delete" && result.is_ok()) {
+            // Or the agent would go on listing its own copy.
+            Some(home) => self.send(home, Pending { id, method, params, session: None }),
+            None => self.out.response(&id, &result),
+        }
+    }
+
+    fn home(&mut self) -> Result<LinkId, RpcError> {
+        if !self.visitor.may_create() {
+            return Err(RpcError::new(
+                RpcError::INVALID_REQUEST,
+                "No agent was named. Use --agent NAME, or give a command after `--`",
+            ));
+        }
+        let home = self.home.map_or_else(|| self.link(None), Ok)?;
+        Ok(*self.home.insert(home))
+    }
+
+    fn link_for(&mut self, session: &str) -> Result<LinkId, RpcError> {
+        self.routes.get(session).copied().map_or_else(|| self.link(Some(session.into())), Ok)
+    }
+
+    fn link(&mut self, session: Option<String>) -> Result<LinkId, RpcError> {
+        if self.links.len() >= MAX_LINKS {
+            return Err(RpcError::internal(
+                "This connection has 256 sessions loaded; close some first",
+            ));
+        }
+        let Visitor { launch, environment, access, .. } = &self.visitor;
+        let introduction = Introduction {
+            version: wire::VERSION,
+            initialize: self.initialize.clone(),
+            authenticate: self.authenticate.clone(),
+            launch: launch.clone().filter(|_| session.is_none()),
+            environment: if access.may_drive { environment.to_vec() } else { Vec::new() },
+            may_drive: access.may_drive,
+            is_restricted: access.is_restricted(),
+        };
+        self.last_link += 1;
+        self.links.insert(self.last_link, Link::default());
+        self.effects.push_back(Effect::Link(self.last_link, session, Box::new(introduction)));
+        Ok(self.last_link)
+    }
+
+    fn send(&mut self, id: LinkId, pending: Pending) {
+        let link = self.links.get_mut(&id).expect("routes lead to links");
+        link.out.request(&pending.id, &pending.method, &pending.params);
+        self.routes.extend(pending.session.clone().map(|session| (session, id)));
+        link.pending.push(pending);
+    }
+}

@@ -1,0 +1,266 @@
+//! Reaching a session's keeper, or doing without one.
+
+use std::{io, time::Duration};
+
+use async_trait::async_trait;
+use tokio::time::{Instant, sleep, timeout};
+use turnwire::{
+    Json, RpcError, Transport,
+    durable::wire::{self, FindParams, State},
+    proto::{Batch, Message, object},
+};
+
+use super::{Host, links};
+use crate::{
+    gateway::Question,
+    journal::{self, JournalError, Stored},
+    keeper::{INTRODUCE, Introduction},
+};
+
+/// How long a keeper may take to answer, or to finish leaving.
+const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// Where a host's keepers run.
+#[async_trait]
+pub(super) trait Keepers: Send + Sync {
+    /// Starts one, and gives its first link.
+    async fn start(&self) -> io::Result<Transport>;
+
+    async fn connect(&self, socket: &str) -> io::Result<Transport>;
+
+    /// Waits for those that would end with this process.
+    async fn finish(&self) {}
+}
+
+enum Found {
+    Keeper(Transport),
+    /// A keeper that cannot be talked to, and why.
+    Deaf(Stored, RpcError),
+    Unkept(Stored),
+}
+
+impl Host {
+    /// A link to this session's keeper, or to a new one.
+    pub(crate) async fn link(
+        &self,
+        session: Option<&str>,
+        introduction: &Introduction,
+    ) -> Result<Transport, RpcError> {
+        if let Some(session) = session {
+            match self.find_keeper(session, introduction).await? {
+                Found::Keeper(link) => return Ok(link),
+                Found::Deaf(_, why) => return Err(why),
+                Found::Unkept(_) => {}
+            }
+        }
+        let failed = |why: &dyn std::fmt::Display| {
+            RpcError::internal(format!("Could not start a keeper: {why}"))
+        };
+        let link = self.keepers.start().await.map_err(|error| failed(&error))?;
+        introduce(link, introduction).await.map_err(|error| failed(&error.message))
+    }
+
+    async fn find_keeper(
+        &self,
+        session: &str,
+        introduction: &Introduction,
+    ) -> Result<Found, RpcError> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let stored = self.store.get(session).await.map_err(|error| error.to_rpc(session))?;
+            let stored = stored.ok_or_else(|| RpcError::unknown_session(session))?;
+            let Some(keeper) = stored.summary.keeper.as_ref().filter(|_| stored.is_held) else {
+                return Ok(Found::Unkept(stored));
+            };
+            let error = match self.keepers.connect(&keeper.socket).await {
+                Ok(link) => match introduce(link, introduction).await {
+                    Ok(link) => return Ok(Found::Keeper(link)),
+                    Err(error) => error,
+                },
+                Err(error) => {
+                    RpcError::new(wire::TRY_AGAIN, format!("its keeper cannot be reached: {error}"))
+                }
+            };
+            // A keeper that is leaving has closed its socket, and soon frees the lock.
+            if error.code != wire::TRY_AGAIN || Instant::now() >= deadline {
+                let why = format!(
+                    "Session {session}: {}. `turnwire stop` ends it, and keeps the history",
+                    error.message
+                );
+                return Ok(Found::Deaf(stored, RpcError::internal(why)));
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    pub(crate) async fn answer(&self, question: Question) -> Result<Vec<Stored>, RpcError> {
+        match question {
+            Question::List => self.list().await.map_err(RpcError::internal),
+            Question::Find(wanted) => self.find(&wanted).await.map_err(RpcError::internal),
+            Question::Stop(session, force) => {
+                self.end(&session, wire::STOP, force).await.map(|()| Vec::new())
+            }
+            Question::Delete(session) => match self.end(&session, "session/delete", false).await {
+                Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
+                _ => Ok(Vec::new()),
+            },
+        }
+    }
+
+    /// Every session, the latest first. Whoever sees a dead keeper's session tidies it up.
+    async fn list(&self) -> Result<Vec<Stored>, JournalError> {
+        let mut sessions = Vec::new();
+        for mut stored in self.store.list().await? {
+            if stored.is_orphaned() {
+                let recovered = self.recover(&stored).await;
+                let Some(now) = self.store.get(&stored.summary.id).await? else { continue };
+                stored = Stored {
+                    error: recovered
+                        .err()
+                        .filter(|it| *it != JournalError::Held)
+                        .map(|it| it.to_string()),
+                    ..now
+                };
+            }
+            sessions.push(stored);
+        }
+        sessions.sort_by_key(|stored| std::cmp::Reverse(stored.updated_at));
+        Ok(sessions)
+    }
+
+    async fn recover(&self, stored: &Stored) -> Result<(), JournalError> {
+        let recovered = journal::recover(&*self.store, &stored.summary.id).await;
+        // A journal that cannot be read is no reason to leave its agent running.
+        if let (Err(JournalError::Damaged { .. } | JournalError::Newer { .. }), Some(orphan)) =
+            (&recovered, &stored.summary.agent_process)
+        {
+            orphan.end_group().await;
+        }
+        recovered
+    }
+
+    async fn find(&self, wanted: &FindParams) -> Result<Vec<Stored>, JournalError> {
+        let named = self.store.named(&wanted.cwd, &wanted.session).await?;
+        if named.is_some() || wanted.name_only || wanted.session.is_empty() {
+            return Ok(named.into_iter().collect());
+        }
+        if let Some(stored) = self.store.get(&wanted.session).await? {
+            return Ok(vec![stored]);
+        }
+        let (named, others): (Vec<_>, Vec<_>) = self
+            .store
+            .list()
+            .await?
+            .into_iter()
+            .partition(|it| it.summary.name.as_ref() == Some(&wanted.session));
+        let prefixed = others.into_iter().filter(|it| it.summary.id.starts_with(&wanted.session));
+        Ok(if named.is_empty() { prefixed.collect() } else { named })
+    }
+
+    /// Stops or deletes a session, through its keeper if it has one. That works on a keeper of any
+    /// version, which is then ended by a signal.
+    async fn end(&self, session: &str, method: &str, force: bool) -> Result<(), RpcError> {
+        let introduction =
+            Introduction { version: wire::VERSION, is_restricted: true, ..Introduction::default() };
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let ended = match self.find_keeper(session, &introduction).await {
+                Ok(Found::Keeper(mut link)) => {
+                    call(&mut link, method, &object! { "sessionId": session, "force": force })
+                        .await
+                        .map(drop)
+                }
+                Ok(Found::Deaf(stored, why)) => {
+                    self.end_deaf_keeper(&stored, why, force).await?;
+                    Err(JournalError::Held.to_rpc(session))
+                }
+                Ok(Found::Unkept(stored)) => self.end_unkept(session, Some(stored), method).await,
+                Err(_) if method != wire::STOP => self.end_unkept(session, None, method).await,
+                Err(error) => Err(error),
+            };
+            match ended {
+                Err(error)
+                    if error.code == wire::TRY_AGAIN && Instant::now() < deadline + PATIENCE =>
+                {
+                    sleep(PAUSE).await
+                }
+                ended => return ended,
+            }
+        }
+    }
+
+    async fn end_unkept(
+        &self,
+        session: &str,
+        stored: Option<Stored>,
+        method: &str,
+    ) -> Result<(), RpcError> {
+        if let Some(stored) = stored.filter(Stored::is_orphaned)
+            && self.recover(&stored).await == Err(JournalError::Held)
+        {
+            return Err(JournalError::Held.to_rpc(session));
+        }
+        if method == wire::STOP {
+            Ok(())
+        } else {
+            self.store.remove(session).await.map_err(|error| error.to_rpc(session))
+        }
+    }
+
+    async fn end_deaf_keeper(
+        &self,
+        stored: &Stored,
+        why: RpcError,
+        force: bool,
+    ) -> Result<(), RpcError> {
+        let process =
+            stored.summary.keeper.as_ref().and_then(|keeper| keeper.process.as_ref()).ok_or(why)?;
+        let sessions = self.store.list().await.map_err(RpcError::internal)?;
+        let others = sessions
+            .iter()
+            .map(|it| &it.summary)
+            .filter(|it| it.id != stored.summary.id && it.keeper == stored.summary.keeper);
+        if let Some(busy) =
+            others.filter(|_| !force).find(|it| matches!(it.state, State::Running | State::Waiting))
+        {
+            return Err(crate::keeper::shares_agent(&busy.id));
+        }
+        process.end().await;
+        Ok(())
+    }
+}
+
+async fn introduce(
+    mut link: Transport,
+    introduction: &Introduction,
+) -> Result<Transport, RpcError> {
+    let (answer, unread) = timeout(PATIENCE, call(&mut link, INTRODUCE, &Json::of(introduction)))
+        .await
+        .map_err(|_| RpcError::internal("its keeper does not answer"))??;
+    match answer.field::<u64>("version") {
+        Ok(wire::VERSION) => Ok(links::put_back(unread, link)),
+        _ => Err(RpcError::internal("its keeper is of another version of turnwire")),
+    }
+}
+
+/// One request on a link that has no other. Gives its result, and the frames read past it.
+async fn call(
+    link: &mut Transport,
+    method: &str,
+    params: &Json,
+) -> Result<(Json, Vec<turnwire::transport::Frame>), RpcError> {
+    let gone = |reason| RpcError::new(wire::TRY_AGAIN, format!("its keeper ended: {reason}"));
+    let (mut request, mut frames) = (Batch::default(), Vec::new());
+    request.request(&0.into(), method, params);
+    link.writer.write(&request).await.map_err(gone)?;
+    loop {
+        link.reader.read(&mut frames).await.map_err(gone)?;
+        let mut unread = frames.drain(..);
+        while let Some(frame) = unread.next() {
+            if let Ok(Message::Response { result, .. }) = Message::parse(frame) {
+                return Ok((result?.compact(), unread.collect()));
+            }
+        }
+    }
+}

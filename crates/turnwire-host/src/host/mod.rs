@@ -1,0 +1,136 @@
+//! A machine's sessions, and the ways in to them.
+
+mod detached;
+mod embedded;
+mod keepers;
+mod links;
+mod socket;
+
+use std::{ffi::OsString, path::Path, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use turnwire::{
+    CloseReason, Transport,
+    durable::{ConnectError, Connector, Presentation, Resumer, present, wire},
+    proto::Message,
+};
+
+use crate::{
+    Launch, Launcher, Visitor, gateway,
+    journal::{Folder, Store},
+    keeper::Parts,
+};
+pub use detached::KeeperProcess;
+use embedded::Embedded;
+use keepers::Keepers;
+pub(crate) use links::{Frames, frames};
+use socket::Sockets;
+
+/// Finds and starts keepers, and runs a gateway for each client. Clones are the same host, and any
+/// number of processes may be hosts of one folder.
+#[derive(Clone)]
+pub struct Host {
+    store: Arc<dyn Store>,
+    keepers: Arc<dyn Keepers>,
+}
+
+impl Host {
+    /// How long a keeper keeps a silent agent that has no client and no turn, unless told otherwise.
+    pub const DEFAULT_IDLE: Duration = Duration::from_secs(600);
+
+    /// A host whose keepers are processes that outlive it. `command` must run [`KeeperProcess::run`].
+    pub fn detached(folder: impl AsRef<Path>, command: Vec<OsString>) -> Self {
+        let folder = Folder::new(folder);
+        let keepers = detached::Detached { sockets: Sockets(folder.clone()), command };
+        Self { store: Arc::new(folder), keepers: Arc::new(keepers) }
+    }
+
+    /// A host whose keepers are tasks of this process. The `turnwire` command sees their sessions,
+    /// and can attach to them, if `folder` is its own.
+    pub fn embedded(folder: impl AsRef<Path>, launcher: impl Launcher) -> Self {
+        let folder = Folder::new(folder);
+        let parts = Parts {
+            store: Arc::new(folder.clone()),
+            launcher: Arc::new(launcher),
+            idle: Self::DEFAULT_IDLE,
+        };
+        Self {
+            store: parts.store.clone(),
+            keepers: Arc::new(Embedded::new(parts, Some(Sockets(folder)))),
+        }
+    }
+
+    /// The same on any store, with no sockets: only this host reaches its keepers.
+    pub fn in_process(parts: Parts) -> Self {
+        Self { store: parts.store.clone(), keepers: Arc::new(Embedded::new(parts, None)) }
+    }
+
+    /// Serves the editor that started this process with the embedded agent, and returns once the
+    /// editor has left and every turn has ended.
+    pub async fn serve_stdio(&self) -> Result<(), CloseReason> {
+        let launch = Launch { name: Some("embedded".into()), ..Launch::default() };
+        let visitor = Visitor { has_terminal: false, ..Visitor::local(Some(launch)) };
+        let served = self.serve(Transport::stdio()?, visitor).await;
+        self.finish().await;
+        served
+    }
+
+    /// Lets the keepers in this process leave as soon as they have no client and no turn, and waits
+    /// for that.
+    pub async fn finish(&self) {
+        self.keepers.finish().await;
+    }
+
+    /// Serves one client until it leaves: as an ordinary ACP agent, or with the extension if its
+    /// `initialize` opts in.
+    pub async fn serve(&self, client: Transport, visitor: Visitor) -> Result<(), CloseReason> {
+        self.serve_with(client, visitor, Presentation::default()).await
+    }
+
+    /// The same, with options for an ordinary client.
+    pub async fn serve_with(
+        &self,
+        client: Transport,
+        visitor: Visitor,
+        options: Presentation,
+    ) -> Result<(), CloseReason> {
+        let (first, client) = links::peek(client).await;
+        match first.map(Message::parse) {
+            Some(Ok(Message::Request { params, .. })) if wire::own(&params).is_some() => {
+                Some(gateway::run(self, visitor, client).await)
+                    .filter(|it| *it != CloseReason::PeerClosed)
+                    .map_or(Ok(()), Err)
+            }
+            _ => present(client, Resumer::new(self.connector(visitor)), options).await,
+        }
+    }
+
+    /// A way in for a [`Resumer`] of this process.
+    pub fn connector(&self, visitor: Visitor) -> impl Connector + use<> {
+        Local { host: self.clone(), visitor }
+    }
+}
+
+struct Local {
+    host: Host,
+    visitor: Visitor,
+}
+
+#[async_trait]
+impl Connector for Local {
+    async fn connect(&self, _: bool) -> Result<Transport, ConnectError> {
+        let ((near, far), host, visitor) = (links::pair(), self.host.clone(), self.visitor.clone());
+        tokio::spawn(async move { gateway::run(&host, visitor, far).await });
+        Ok(near)
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+}
+
+impl std::fmt::Debug for Host {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Host").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,195 @@
+//! One journal's SQLite file.
+
+use std::{path::Path, sync::Arc};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, config::DbConfig, params};
+
+use super::{History, JournalError, Segment, VERSION};
+
+/// "TWJL", which tells a journal from another program's database.
+const APPLICATION_ID: i64 = 0x5457_4a4c;
+
+const SCHEMA: &str = "
+    CREATE TABLE segments (
+        last     INTEGER PRIMARY KEY,
+        first    INTEGER NOT NULL,
+        landmark INTEGER NOT NULL,
+        crc32    INTEGER NOT NULL,
+        lines    BLOB NOT NULL
+    ) STRICT;
+    CREATE INDEX landmarks ON segments (last) WHERE landmark;";
+
+/// Our own lock keeps others out, so SQLite needs no shared memory.
+const SETTINGS: &str = "
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA cache_size = -256;
+    PRAGMA journal_size_limit = 0;";
+
+const COLUMNS: &str = "SELECT first, last, landmark, crc32, lines FROM segments";
+
+pub(super) struct Database {
+    connection: Connection,
+    place: String,
+}
+
+enum Fault {
+    Sqlite(rusqlite::Error),
+    Damage(String),
+    Newer(u32),
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl Database {
+    /// Sets up an empty file.
+    pub fn create(path: &Path) -> Result<Self, JournalError> {
+        let database = Self::connect(path)?;
+        database.run(|connection| {
+            connection.execute_batch(&format!(
+                "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA}
+                 PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT;"
+            ))?;
+            Ok(())
+        })?;
+        database.trust().map(|()| database)
+    }
+
+    /// Opens a journal that is known to have had `at_least` records. One that is damaged or newer
+    /// is not written to.
+    pub fn open(path: &Path, at_least: u64) -> Result<(Self, History), JournalError> {
+        let database = Self::connect(path)?;
+        let history = database.run(|connection| {
+            let pragma =
+                |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+            let (application, version) =
+                (pragma("application_id")?, pragma("user_version")? as u32);
+            if application == APPLICATION_ID && version > VERSION {
+                return Err(Fault::Newer(version));
+            }
+            if application != APPLICATION_ID {
+                return Err(Fault::Damage("it is empty, or is no journal".into()));
+            }
+            let head =
+                connection.query_row("SELECT coalesce(max(last), 0) FROM segments", [], |row| {
+                    row.get::<_, i64>(0)
+                })? as u64;
+            if head < at_least {
+                return Err(Fault::Damage(format!("it has {head} of at least {at_least} records")));
+            }
+            let mut history = History::default();
+            let mut landmarks =
+                connection.prepare(&format!("{COLUMNS} WHERE landmark ORDER BY last"))?;
+            for landmark in landmarks.query_and_then([], segment)? {
+                history.read(&landmark?).map_err(|error| Fault::Damage(error.to_string()))?;
+            }
+            Ok(history.ending_at(head))
+        })?;
+        database.trust().map(|()| (database, history))
+    }
+
+    fn connect(path: &Path) -> Result<Self, JournalError> {
+        let place = path.display().to_string();
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(path, flags)
+            .map_err(|error| explain(error.into(), &place))?;
+        let database = Self { connection, place };
+        database.run(|connection| {
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            Ok(connection.execute_batch(SETTINGS)?)
+        })?;
+        Ok(database)
+    }
+
+    /// From now on, closing folds the write-ahead log into the file.
+    fn trust(&self) -> Result<(), JournalError> {
+        self.run(|it| {
+            Ok(it.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).map(drop)?)
+        })
+    }
+
+    pub fn append(&self, segments: &[Segment]) -> Result<(), JournalError> {
+        self.run(|connection| {
+            let transaction = connection.unchecked_transaction()?;
+            let mut insert =
+                connection.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?, ?)")?;
+            for Segment { first, last, is_landmark, text } in segments {
+                let lines = text.as_bytes();
+                insert.execute(params![
+                    *last as i64,
+                    *first as i64,
+                    is_landmark,
+                    crc32fast::hash(lines),
+                    lines
+                ])?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    pub fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError> {
+        self.run(|connection| {
+            let mut select =
+                connection.prepare_cached(&format!("{COLUMNS} WHERE last >= ? ORDER BY last"))?;
+            let (mut segments, mut bytes, mut next) = (Vec::new(), 0, from);
+            for segment in select.query_and_then([from as i64], segment)? {
+                let segment = match segment {
+                    Ok(segment) if segment.first <= next => segment,
+                    // What precedes the damage is delivered first.
+                    _ if !segments.is_empty() => break,
+                    Ok(_) => return Err(Fault::Damage(format!("record {next} is missing"))),
+                    Err(fault) => return Err(fault),
+                };
+                (bytes, next) = (bytes + segment.text.len(), segment.last + 1);
+                segments.push(segment);
+                if bytes >= max_bytes {
+                    break;
+                }
+            }
+            Ok(segments)
+        })
+    }
+
+    fn run<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, JournalError> {
+        work(&self.connection).map_err(|fault| {
+            // What is damaged stays as it is, for whoever wants to rescue it.
+            _ = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+            explain(fault, &self.place)
+        })
+    }
+}
+
+fn segment(row: &Row) -> Result<Segment, Fault> {
+    let (first, last) = (row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64);
+    let lines: Vec<u8> = row.get(4)?;
+    let is_intact = crc32fast::hash(&lines) == row.get::<_, u32>(3)?;
+    let text = String::from_utf8(lines).ok().filter(|_| is_intact);
+    let text = text
+        .ok_or_else(|| Fault::Damage(format!("records {first} to {last} fail their checksum")))?;
+    Ok(Segment { first, last, is_landmark: row.get(2)?, text: Arc::new(text) })
+}
+
+fn explain(fault: Fault, place: &str) -> JournalError {
+    let place = place.to_owned();
+    match fault {
+        Fault::Newer(version) => JournalError::Newer { place, version },
+        Fault::Damage(cause) => JournalError::Damaged { place, cause },
+        Fault::Sqlite(error) => match (error.sqlite_error_code(), error.to_string()) {
+            (Some(ErrorCode::DatabaseBusy), _) => JournalError::Held,
+            (
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+                | None,
+                cause,
+            ) => JournalError::Damaged { place, cause },
+            (_, cause) => JournalError::Io { place, cause },
+        },
+    }
+}

@@ -1,0 +1,336 @@
+//! Journals on disk: a folder for each session, with its database, its summary and its lock.
+
+use std::{
+    fs::{self, DirBuilder, File, OpenOptions, TryLockError},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::{
+    Claimed, Journal, JournalError, KeeperAddress, Segment, Store, Stored, Summary,
+    database::Database,
+};
+
+const DATABASE: &str = "journal.db";
+const WRITE_AHEAD_LOG: &str = "journal.db-wal";
+const SUMMARY: &str = "summary.json";
+/// A listing holds a lock for an instant, to see whether it is free.
+const LOCK_TRIES: u32 = 10;
+
+/// Journals in SQLite files under one folder, private to the user. Nothing is made before the
+/// first session is.
+#[derive(Clone, Debug)]
+pub struct Folder(Arc<Path>);
+
+struct Locked {
+    place: Place,
+    /// `None` once deleted. It closes before the lock is released.
+    database: Mutex<Option<Database>>,
+    _lock: File,
+}
+
+/// One session's folder.
+struct Place {
+    store: Folder,
+    path: PathBuf,
+}
+
+impl Folder {
+    /// The store under `root`.
+    pub fn new(root: impl AsRef<Path>) -> Self {
+        Self(root.as_ref().into())
+    }
+
+    /// The path of a keeper's socket.
+    pub(crate) fn socket(&self, name: &str) -> io::Result<PathBuf> {
+        Ok(self
+            .private("keepers")?
+            .join(Path::new(name).file_name().ok_or(ErrorKind::InvalidInput)?))
+    }
+
+    /// Makes a private folder under the root.
+    fn private(&self, name: &str) -> io::Result<PathBuf> {
+        let path = self.0.join(name);
+        DirBuilder::new().recursive(true).mode(0o700).create(&path).map(|()| path)
+    }
+
+    /// An id is never used as a path.
+    fn place(&self, id: &str) -> Place {
+        Place { store: self.clone(), path: self.0.join("sessions").join(digest(&[id])) }
+    }
+
+    fn name_link(&self, cwd: &str, name: &str) -> PathBuf {
+        self.0.join("names").join(digest(&[cwd, name]))
+    }
+
+    fn find_named(&self, cwd: &str, name: &str) -> Option<Stored> {
+        let folder = self.name_link(cwd, name).read_link().ok()?;
+        let stored =
+            Place { store: self.clone(), path: self.0.join("sessions").join(folder.file_name()?) }
+                .stored()?;
+        (stored.summary.cwd == cwd && stored.summary.name.as_deref() == Some(name))
+            .then_some(stored)
+    }
+
+    fn create_now(&self, summary: &Summary) -> Result<Locked, JournalError> {
+        let place = self.place(&summary.id);
+        let failed = |error| io_error(&self.0, error);
+        let sessions = self.private("sessions").map_err(failed)?;
+        // Made aside and then moved, so that nobody sees a session that is half there.
+        let draft = tempfile::Builder::new()
+            .prefix(".new")
+            .permissions(private(0o700))
+            .tempdir_in(&sessions)
+            .map_err(failed)?;
+        let lock =
+            File::open(draft.path()).and_then(|lock| lock.lock().map(|()| lock)).map_err(failed)?;
+        write_summary(draft.path(), summary).map_err(failed)?;
+        create_private(&draft.path().join(DATABASE)).map_err(failed)?;
+        drop(Database::create(&draft.path().join(DATABASE))?);
+        let _names = summary
+            .name
+            .as_ref()
+            .map(|name| self.link_name(&summary.cwd, name, &place))
+            .transpose()?;
+        fs::rename(draft.path(), &place.path).map_err(|error| match error.kind() {
+            ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists => JournalError::IdTaken,
+            _ => failed(error),
+        })?;
+        _ = draft.keep();
+        File::open(&sessions).and_then(|folder| folder.sync_all()).map_err(failed)?;
+        let (database, _) = Database::open(&place.path.join(DATABASE), 0)?;
+        Ok(Locked { place, database: Mutex::new(Some(database)), _lock: lock })
+    }
+
+    /// Points a name at a session that is about to exist. No other name is given out until the
+    /// returned lock is dropped.
+    fn link_name(&self, cwd: &str, name: &str, place: &Place) -> Result<File, JournalError> {
+        let link = self.name_link(cwd, name);
+        let failed = |error| io_error(&link, error);
+        let names = self.private("names").and_then(File::open).map_err(failed)?;
+        names.lock().map_err(failed)?;
+        if self.find_named(cwd, name).is_some() {
+            return Err(JournalError::NameTaken);
+        }
+        _ = fs::remove_file(&link);
+        let target = Path::new("../sessions").join(place.path.file_name().unwrap_or_default());
+        std::os::unix::fs::symlink(target, &link)
+            .and_then(|()| names.sync_all())
+            .map_err(failed)?;
+        Ok(names)
+    }
+
+    fn list_now(&self) -> Result<Vec<Stored>, JournalError> {
+        let entries = match fs::read_dir(self.0.join("sessions")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(|error| io_error(&self.0, error))?,
+        };
+        let folders = entries
+            .flatten()
+            .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        Ok(folders
+            .filter_map(|entry| Place { store: self.clone(), path: entry.path() }.stored())
+            .collect())
+    }
+}
+
+impl Place {
+    fn summary(&self) -> Option<Summary> {
+        serde_json::from_slice(&fs::read(self.path.join(SUMMARY)).ok()?).ok()
+    }
+
+    fn stored(self) -> Option<Stored> {
+        let mut stored = Stored::default();
+        match self.summary() {
+            Some(summary) => stored.summary = summary,
+            None if !self.path.is_dir() => return None,
+            // A summary is not synced, so a power cut can take it.
+            None => match (Place { store: self.store.clone(), path: self.path.clone() }).claim() {
+                Ok(claimed) => stored.summary = claimed.summary,
+                Err(error) => {
+                    stored.summary.id = self.path.file_name()?.to_string_lossy().into_owned();
+                    stored.error = Some(error.to_string());
+                }
+            },
+        }
+        let has_keeper = stored.summary.keeper.is_some();
+        stored.is_held =
+            has_keeper && File::open(&self.path).is_ok_and(|lock| lock.try_lock_shared().is_err());
+        for name in [DATABASE].into_iter().chain(has_keeper.then_some(WRITE_AHEAD_LOG)) {
+            if let Some(file) =
+                fs::metadata(self.path.join(name)).ok().filter(|file| file.len() > 0)
+            {
+                let changed = file.mtime() * 1000 + file.mtime_nsec() / 1_000_000;
+                stored.bytes += file.len();
+                stored.updated_at = stored.updated_at.max(changed.try_into().unwrap_or(0));
+            }
+        }
+        Some(stored)
+    }
+
+    /// The lock is on the folder itself.
+    fn lock(&self) -> Result<File, JournalError> {
+        let lock = File::open(&self.path).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => JournalError::Missing,
+            _ => io_error(&self.path, error),
+        })?;
+        for _ in 0..LOCK_TRIES {
+            match lock.try_lock() {
+                Ok(()) if self.path.exists() => return Ok(lock),
+                Ok(()) => return Err(JournalError::Missing),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+                Err(TryLockError::Error(error)) => return Err(io_error(&self.path, error)),
+            }
+        }
+        Err(JournalError::Held)
+    }
+
+    fn claim(self) -> Result<Claimed, JournalError> {
+        let (lock, summary) = (self.lock()?, self.summary());
+        let at_least = summary.as_ref().map_or(0, |summary| summary.records);
+        let (database, history) = Database::open(&self.path.join(DATABASE), at_least)?;
+        if let Some(KeeperAddress { socket, process: Some(process) }) =
+            summary.as_ref().and_then(|it| it.keeper.as_ref())
+            && !process.is_running()
+        {
+            _ = self.store.socket(socket).and_then(fs::remove_file);
+        }
+        let summary = summary.unwrap_or_else(|| {
+            let rebuilt = history.summary(history.head);
+            _ = write_summary(&self.path, &rebuilt);
+            rebuilt
+        });
+        let locked = Locked { place: self, database: Mutex::new(Some(database)), _lock: lock };
+        Ok(Claimed { journal: Arc::new(Arc::new(locked)), history, summary })
+    }
+
+    /// The caller has the lock.
+    fn delete(&self) -> Result<(), JournalError> {
+        if let Some(Summary { name: Some(name), cwd, .. }) = self.summary() {
+            _ = fs::remove_file(self.store.name_link(&cwd, &name));
+        }
+        let gone = self.path.with_file_name(format!(".gone{}", uuid::Uuid::new_v4().simple()));
+        fs::rename(&self.path, &gone)
+            .and_then(|()| fs::remove_dir_all(&gone))
+            .map_err(|error| io_error(&self.path, error))
+    }
+}
+
+#[async_trait]
+impl Store for Folder {
+    async fn create(&self, summary: Summary) -> Result<Arc<dyn Journal>, JournalError> {
+        let store = self.clone();
+        Ok(Arc::new(Arc::new(blocking(move || store.create_now(&summary)).await?)))
+    }
+
+    async fn claim(&self, id: &str) -> Result<Claimed, JournalError> {
+        let place = self.place(id);
+        blocking(move || place.claim()).await
+    }
+
+    async fn remove(&self, id: &str) -> Result<(), JournalError> {
+        let mut place = self.place(id);
+        // A session that has lost both summary and journal is listed under its folder's name.
+        let own = Place {
+            store: self.clone(),
+            path: place.path.with_file_name(id.replace(['/', '.'], "_")),
+        };
+        if id.len() == 32 && !place.path.exists() && own.summary().is_none() {
+            place = own;
+        }
+        blocking(move || place.lock().and_then(|_lock| place.delete())).await
+    }
+
+    async fn get(&self, id: &str) -> Result<Option<Stored>, JournalError> {
+        let place = self.place(id);
+        blocking(move || Ok(place.stored())).await
+    }
+
+    async fn named(&self, cwd: &str, name: &str) -> Result<Option<Stored>, JournalError> {
+        let (store, cwd, name) = (self.clone(), cwd.to_owned(), name.to_owned());
+        blocking(move || Ok(store.find_named(&cwd, &name))).await
+    }
+
+    async fn list(&self) -> Result<Vec<Stored>, JournalError> {
+        let store = self.clone();
+        blocking(move || store.list_now()).await
+    }
+}
+
+#[async_trait]
+impl Journal for Arc<Locked> {
+    async fn append(
+        &self,
+        segments: Vec<Segment>,
+        summary: Option<Summary>,
+    ) -> Result<(), JournalError> {
+        let locked = self.clone();
+        blocking(move || {
+            let database = locked.database.lock();
+            let database = database.as_ref().ok_or(JournalError::Missing)?;
+            if !segments.is_empty() {
+                database.append(&segments)?;
+            }
+            let path = &locked.place.path;
+            summary
+                .map_or(Ok(()), |summary| write_summary(path, &summary))
+                .map_err(|error| io_error(path, error))
+        })
+        .await
+    }
+
+    async fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError> {
+        let locked = self.clone();
+        blocking(move || {
+            locked.database.lock().as_ref().ok_or(JournalError::Missing)?.read(from, max_bytes)
+        })
+        .await
+    }
+
+    async fn delete(&self) -> Result<(), JournalError> {
+        let locked = self.clone();
+        blocking(move || {
+            locked.database.lock().take().ok_or(JournalError::Missing)?;
+            locked.place.delete()
+        })
+        .await
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, JournalError> + Send + 'static,
+) -> Result<T, JournalError> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.unwrap_or_else(|error| {
+        Err(JournalError::Io { place: "the journal".into(), cause: error.to_string() })
+    })
+}
+
+fn write_summary(folder: &Path, summary: &Summary) -> io::Result<()> {
+    let draft = folder.join("summary.new");
+    create_private(&draft)?.write_all(&serde_json::to_vec(summary)?)?;
+    fs::rename(draft, folder.join(SUMMARY))
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+fn private(mode: u32) -> fs::Permissions {
+    std::os::unix::fs::PermissionsExt::from_mode(mode)
+}
+
+fn digest(parts: &[&str]) -> String {
+    format!("{:.32x}", Sha256::digest(parts.join("\0")))
+}
+
+fn io_error(place: &Path, error: io::Error) -> JournalError {
+    JournalError::Io { place: place.display().to_string(), cause: error.to_string() }
+}

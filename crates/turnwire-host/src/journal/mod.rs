@@ -1,0 +1,140 @@
+//! A session's records, with offsets 1, 2, 3 and one writer. `docs/journal.md` has the format.
+//!
+//! [`Folder`] keeps journals in SQLite, and [`Memory`] is its twin for tests.
+
+mod database;
+mod folder;
+mod history;
+mod memory;
+mod recovery;
+mod segment;
+mod settings;
+mod summary;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use turnwire::RpcError;
+
+pub use folder::Folder;
+pub use history::{Created, History};
+pub use memory::Memory;
+pub(crate) use recovery::{recover, take_over};
+pub use segment::{Segment, Writer};
+pub(crate) use settings::Settings;
+pub use summary::{KeeperAddress, Stored, Summary};
+
+/// The version of the journal's format.
+pub const VERSION: u32 = 1;
+
+/// Where journals are kept.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Makes an empty journal, and locks it.
+    async fn create(&self, summary: Summary) -> Result<Arc<dyn Journal>, JournalError>;
+
+    /// Locks a journal, and reads what its writer must know.
+    async fn claim(&self, id: &str) -> Result<Claimed, JournalError>;
+
+    /// Removes a journal that nobody has locked, even a damaged one.
+    async fn remove(&self, id: &str) -> Result<(), JournalError>;
+
+    /// One session, without opening its journal.
+    async fn get(&self, id: &str) -> Result<Option<Stored>, JournalError>;
+
+    /// The session that has this name in this directory.
+    async fn named(&self, cwd: &str, name: &str) -> Result<Option<Stored>, JournalError>;
+
+    /// Every session, in no order.
+    async fn list(&self) -> Result<Vec<Stored>, JournalError>;
+}
+
+/// A locked journal. Dropping it releases the lock.
+#[async_trait]
+pub trait Journal: Send + Sync + 'static {
+    /// Appends the segments, all or none, and returns once they are on disk. Then it replaces the
+    /// summary, if one is given.
+    async fn append(
+        &self,
+        segments: Vec<Segment>,
+        summary: Option<Summary>,
+    ) -> Result<(), JournalError>;
+
+    /// Whole segments in order, from the one that has offset `from`, until they have `max_bytes`.
+    async fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError>;
+
+    /// Removes the journal.
+    async fn delete(&self) -> Result<(), JournalError>;
+}
+
+/// A journal that was just locked.
+pub struct Claimed {
+    /// The journal.
+    pub journal: Arc<dyn Journal>,
+    /// What its records add up to.
+    pub history: History,
+    /// The summary that its last writer left.
+    pub summary: Summary,
+}
+
+/// Why a journal could not be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum JournalError {
+    /// There is none.
+    #[error("there is no such session")]
+    Missing,
+    /// Another writer has the lock.
+    #[error("another keeper has this session")]
+    Held,
+    /// A session has this id.
+    #[error("a session with this id exists")]
+    IdTaken,
+    /// A session of this directory has this name.
+    #[error("a session with this name exists in this directory")]
+    NameTaken,
+    /// It was written by a later release, and was not touched.
+    #[error(
+        "{place} has journal version {version}, and this turnwire reads up to {VERSION}; upgrade turnwire"
+    )]
+    Newer {
+        /// Its path.
+        place: String,
+        /// Its version.
+        version: u32,
+    },
+    /// It is cut short or corrupt, and was left as it is.
+    #[error("the journal {place} is damaged: {cause}. `turnwire rm` removes its session")]
+    Damaged {
+        /// Its path.
+        place: String,
+        /// What is wrong.
+        cause: String,
+    },
+    /// The disk is full, or the system refused.
+    #[error("could not use {place}: {cause}")]
+    Io {
+        /// The path.
+        place: String,
+        /// The system's error.
+        cause: String,
+    },
+}
+
+impl JournalError {
+    /// The answer to a request about `session`.
+    pub fn to_rpc(&self, session: &str) -> RpcError {
+        match self {
+            Self::Missing => RpcError::unknown_session(session),
+            Self::Held => RpcError::new(turnwire::durable::wire::TRY_AGAIN, self),
+            Self::NameTaken => RpcError::invalid_params(self)
+                .with_data(turnwire::proto::object! { "cause": "name_taken" }),
+            _ => RpcError::internal(self),
+        }
+    }
+}
+
+/// Milliseconds since 1970.
+pub(crate) fn now() -> u64 {
+    jiff::Timestamp::now().as_millisecond().try_into().unwrap_or(0)
+}

@@ -1,0 +1,204 @@
+//! Records as lines of text, gathered into runs that are stored and passed on whole.
+
+use std::sync::Arc;
+
+use turnwire::{
+    Json, UpdateKind,
+    durable::{Entry, wire},
+    proto::{Batch, JsonError, RawUpdate, object},
+};
+
+/// A run of updates is sealed at this size.
+const SEGMENT_BYTES: usize = 64 << 10;
+
+/// Consecutive records. Clones share them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// The first one's offset.
+    pub first: u64,
+    /// The last one's.
+    pub last: u64,
+    /// Whether it is one record that the session's state depends on. Opening a journal reads only
+    /// these.
+    pub is_landmark: bool,
+    /// One line a record: time, kind, child session, `_meta` and payload, with tabs between.
+    pub text: Arc<String>,
+}
+
+/// One record's fields. `child` and `meta` are JSON, or empty.
+pub(crate) struct Line<'a> {
+    pub offset: u64,
+    pub ts: &'a str,
+    pub kind: &'a str,
+    pub child: &'a str,
+    pub meta: &'a str,
+    pub payload: &'a str,
+}
+
+impl Segment {
+    /// Its records from an offset on.
+    pub(crate) fn lines(&self, from: u64) -> impl Iterator<Item = Line<'_>> {
+        let lines = self.text.split_terminator('\n').zip(self.first..);
+        lines.skip(from.saturating_sub(self.first) as usize).map(|(mut rest, offset)| {
+            let [ts, kind, child, meta] = std::array::from_fn(|_| {
+                let end = rest.bytes().position(|byte| byte == b'\t').unwrap_or(rest.len());
+                let field = &rest[..end];
+                rest = rest.get(end + 1..).unwrap_or_default();
+                field
+            });
+            Line { offset, ts, kind, child, meta, payload: rest }
+        })
+    }
+}
+
+impl Line<'_> {
+    pub fn payload(&self) -> Result<Json, JsonError> {
+        Json::parse(self.payload.to_owned())
+    }
+
+    /// Appends the notification that carries it. `session` is the root's id as JSON.
+    #[inline]
+    pub fn notify(&self, session: &str, out: &mut Batch) {
+        let mut digits = itoa::Buffer::new();
+        let offset = digits.format(self.offset);
+        if self.kind != Entry::UPDATE {
+            return out.push_parts(&[
+                r#"{"jsonrpc":"2.0","method":""#,
+                wire::RECORD,
+                r#"","params":{"sessionId":"#,
+                session,
+                r#","offset":"#,
+                offset,
+                r#","ts":"#,
+                self.ts,
+                r#","kind":""#,
+                self.kind,
+                r#"","payload":"#,
+                self.payload,
+                "}}",
+            ]);
+        }
+        let (id, root) = match self.child {
+            "" => (session, ["", ""]),
+            child => (child, [r#","root":"#, session]),
+        };
+        let others = self.meta.strip_prefix('{').map_or(["", "}"], |members| [",", members]);
+        out.push_parts(&[
+            r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#,
+            id,
+            r#","update":"#,
+            self.payload,
+            r#","_meta":{"turnwire":{"offset":"#,
+            offset,
+            r#","ts":"#,
+            self.ts,
+            root[0],
+            root[1],
+            "}",
+            others[0],
+            others[1],
+            "}}",
+        ]);
+    }
+
+    /// The record as an object, for `_turnwire/read`.
+    pub fn to_json(&self) -> Result<Json, JsonError> {
+        let optional =
+            |field: &str| (!field.is_empty()).then(|| Json::parse(field.to_owned())).transpose();
+        Ok(object! {
+            "offset": self.offset,
+            "kind": self.kind,
+            "ts": optional(self.ts)?,
+            "payload": self.payload()?,
+            "sessionId": optional(self.child)?,
+            "_meta": optional(self.meta)?,
+        })
+    }
+}
+
+/// Numbers new records, and holds them until they are stored.
+#[derive(Debug, Default)]
+pub struct Writer {
+    head: u64,
+    sealed: Vec<Segment>,
+    open: String,
+    open_records: u64,
+    bytes: usize,
+}
+
+impl Writer {
+    /// For a journal whose last offset is `head`.
+    pub fn new(head: u64) -> Self {
+        Self { head, ..Self::default() }
+    }
+
+    /// The last offset given out.
+    pub fn head(&self) -> u64 {
+        self.head
+    }
+
+    /// How many bytes wait to be stored.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Appends anything but an update.
+    pub fn entry(&mut self, ts: u64, entry: &Entry) {
+        self.line(ts, [entry.kind(), "", "", entry.payload().as_str()], true);
+    }
+
+    /// Appends an update, and says whether it is a landmark.
+    #[inline]
+    pub fn update(&mut self, ts: u64, update: &RawUpdate, is_child: bool) -> bool {
+        let is_landmark = match update.kind() {
+            UpdateKind::SubagentUpdate => true,
+            UpdateKind::AvailableCommandsUpdate
+            | UpdateKind::CurrentModeUpdate
+            | UpdateKind::ConfigOptionUpdate
+            | UpdateKind::SessionInfoUpdate => !is_child,
+            _ => false,
+        };
+        // An agent's own `_meta.turnwire` is never believed. Between tokens, a tab is a space.
+        let meta = update.meta().and_then(|meta| wire::others_meta(&meta));
+        let meta = meta.map_or(String::new(), |meta| meta.as_str().replace('\t', " "));
+        let child = if is_child { update.quoted_session_id() } else { "" };
+        self.line(ts, [Entry::UPDATE, child, &meta, update.json_text()], is_landmark);
+        is_landmark
+    }
+
+    #[inline]
+    fn line(&mut self, ts: u64, fields: [&str; 4], is_landmark: bool) {
+        if is_landmark {
+            self.seal(false);
+        }
+        let start = self.open.len();
+        self.open.reserve(fields.iter().map(|field| field.len()).sum::<usize>() + 32);
+        self.open.push_str(itoa::Buffer::new().format(ts));
+        for field in fields {
+            self.open.push('\t');
+            self.open.push_str(field);
+        }
+        self.open.push('\n');
+        self.bytes += self.open.len() - start;
+        self.head += 1;
+        self.open_records += 1;
+        if is_landmark || self.open.len() >= SEGMENT_BYTES {
+            self.seal(is_landmark);
+        }
+    }
+
+    fn seal(&mut self, is_landmark: bool) {
+        if self.open_records > 0 {
+            let first = self.head + 1 - std::mem::take(&mut self.open_records);
+            let text = Arc::new(std::mem::take(&mut self.open));
+            self.sealed.push(Segment { first, last: self.head, is_landmark, text });
+        }
+    }
+
+    /// Takes all that waits.
+    pub fn take(&mut self) -> Vec<Segment> {
+        self.seal(false);
+        self.bytes = 0;
+        std::mem::take(&mut self.sealed)
+    }
+}

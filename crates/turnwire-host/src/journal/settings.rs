@@ -1,0 +1,115 @@
+//! A session's mode and options, and how to bring an agent back to them.
+
+use turnwire::{Json, proto::object};
+
+const SET_MODE: &str = "session/set_mode";
+const SET_OPTION: &str = "session/set_config_option";
+
+/// Both as the agent wrote them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    modes: Option<Json>,
+    options: Option<Json>,
+}
+
+impl Settings {
+    pub const METHODS: [&str; 2] = [SET_MODE, SET_OPTION];
+
+    /// From a result that opens a session, or a record with the same members.
+    pub fn read(object: &Json) -> Self {
+        Self { modes: object.given("modes"), options: object.given("configOptions") }
+    }
+
+    pub fn to_json(&self) -> Json {
+        object! { "modes": self.modes, "configOptions": self.options }
+    }
+
+    pub fn mode(&self) -> Option<String> {
+        self.modes.as_ref()?.get_text("currentModeId")
+    }
+
+    pub fn options(&self) -> Option<&Json> {
+        self.options.as_ref()
+    }
+
+    fn each_option(&self) -> Vec<Json> {
+        self.options.as_ref().map(Json::elements).unwrap_or_default()
+    }
+
+    // Agents offer the mode twice, also as an option, and may report a change in only one place.
+    // A stale copy could restore a looser mode, so the two are kept alike.
+    fn mode_option(&self) -> Option<Json> {
+        self.each_option()
+            .into_iter()
+            .find(|option| option.get_text("category").as_deref() == Some("mode"))
+    }
+
+    pub fn set_mode(&mut self, mode: &str) {
+        let mirror =
+            self.mode_option().filter(|option| option.get_text("currentValue") == self.mode());
+        self.modes = self.modes.as_ref().map(|modes| modes.with("currentModeId", mode));
+        if let Some(id) = mirror.and_then(|option| option.get_text("id")) {
+            self.options = Some(self.options_with(&id, &Json::from(mode)));
+        }
+    }
+
+    pub fn set_options(&mut self, options: Json) {
+        self.options = Some(options);
+        let mode = self.mode_option().and_then(|option| option.get_text("currentValue"));
+        if let Some((modes, mode)) = self.modes.as_ref().zip(mode) {
+            let offered = modes.get("availableModes").map(|it| it.elements()).unwrap_or_default();
+            if offered.iter().any(|it| it.get_text("id").as_ref() == Some(&mode)) {
+                self.modes = Some(modes.with("currentModeId", &mode));
+            }
+        }
+    }
+
+    fn options_with(&self, id: &str, value: &Json) -> Json {
+        let change = |option: Json| match option.get_text("id") {
+            Some(own) if own == id => option.with("currentValue", value),
+            _ => option,
+        };
+        Json::of(&self.each_option().into_iter().map(change).collect::<Vec<_>>())
+    }
+
+    /// Takes the wish in a `session/set_*` request as granted.
+    pub fn choose(&mut self, method: &str, params: &Json) {
+        match (
+            method,
+            params.get_text("modeId"),
+            params.get_text("configId").zip(params.get("value")),
+        ) {
+            (SET_MODE, Some(mode), _) => self.set_mode(&mode),
+            (SET_OPTION, _, Some((id, value))) => self.set_options(self.options_with(&id, &value)),
+            _ => {}
+        }
+    }
+
+    /// The requests, less their session id, that turn `current` into these. The mode comes last,
+    /// since a change of model may reset it.
+    pub fn requests_from(&self, current: &Self) -> Vec<(&'static str, Json)> {
+        let (offered, mut requests) = (current.each_option(), Vec::new());
+        for option in self.each_option() {
+            let value = option.get("currentValue");
+            let now = offered.iter().find(|it| it.get_text("id") == option.get_text("id"));
+            // An option that the agent no longer lists has no effect left to restore.
+            let differs = match now {
+                Some(now) => now.get("currentValue") != value,
+                None => current.options.is_none(),
+            };
+            if differs {
+                let kind = option.get_text("type").filter(|kind| kind == "boolean");
+                requests.push((
+                    SET_OPTION,
+                    object! { "configId": option.get("id"), "type": kind, "value": value },
+                ));
+            }
+        }
+        if let Some(mode) =
+            self.mode().filter(|mode| current.mode().as_ref() != Some(mode) || !requests.is_empty())
+        {
+            requests.push((SET_MODE, object! { "modeId": mode }));
+        }
+        requests
+    }
+}

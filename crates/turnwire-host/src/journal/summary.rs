@@ -1,0 +1,80 @@
+//! What is known of a session without opening its journal.
+
+use serde::{Deserialize, Serialize};
+use turnwire::durable::wire::{Listing, State};
+
+use crate::{Launch, Process};
+
+/// A digest of a journal, and who has it. All but the last two members can be rebuilt from the
+/// journal; those two keep their shape in every version, so that any release can stop any keeper.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    /// The session's id.
+    pub id: String,
+    /// The agent's own id for it.
+    pub agent_session_id: String,
+    /// The user's name for it.
+    pub name: Option<String>,
+    /// How to start its agent.
+    pub agent: Launch,
+    /// Its directory.
+    pub cwd: String,
+    /// Its title.
+    pub title: Option<String>,
+    /// What it was last doing.
+    pub state: State,
+    /// The journal has at least this many records.
+    pub records: u64,
+    /// Its keeper. If the journal is not locked, that keeper has died.
+    pub keeper: Option<KeeperAddress>,
+    /// The leader of its agent's process group.
+    pub agent_process: Option<Process>,
+}
+
+/// Where a keeper is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeeperAddress {
+    /// The name of its socket.
+    pub socket: String,
+    /// Its process, unless it is embedded in another program.
+    pub process: Option<Process>,
+}
+
+/// A session as a store sees it.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    /// Its summary.
+    pub summary: Summary,
+    /// Whether its keeper is alive.
+    pub is_held: bool,
+    /// Its size.
+    pub bytes: u64,
+    /// When it last changed, in milliseconds since 1970.
+    pub updated_at: u64,
+    /// Why its journal cannot be used, if that is known.
+    pub error: Option<String>,
+}
+
+impl Stored {
+    /// Whether its keeper has died, and nobody has tidied up.
+    pub fn is_orphaned(&self) -> bool {
+        self.summary.keeper.is_some() && !self.is_held
+    }
+
+    /// As clients see it.
+    pub fn listing(self) -> Listing {
+        let Summary { id, name, agent, cwd, title, state, .. } = self.summary;
+        Listing {
+            session_id: id,
+            name,
+            state: if self.is_held { state } else { State::Stopped },
+            agent: agent.label(),
+            cwd,
+            title,
+            updated_at: self.updated_at,
+            bytes: self.bytes,
+            error: self.error,
+        }
+    }
+}

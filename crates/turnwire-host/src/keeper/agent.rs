@@ -1,0 +1,279 @@
+//! The agent's life: starting it, routing what it sends, and its end.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use turnwire::{
+    Json, RpcError, UpdateKind,
+    durable::wire,
+    proto::{
+        Batch, Decision, Handshake, Id, Message, Method, RawUpdate, RequestTable, Subject,
+        Telemetry, object,
+    },
+};
+
+use super::{Call, ClientId, Effect, Introduction, Keeper, session::Standing};
+use crate::{Launch, Process};
+
+const MAX_CALLS: usize = 16_384;
+
+#[derive(Default)]
+pub(super) struct AgentLink {
+    pub phase: Phase,
+    pub out: Batch,
+    pub calls: RequestTable<Awaiting>,
+    pub handshake: Handshake,
+    /// The result of `initialize`, as it was written.
+    greeting: Option<Json>,
+    pub process: Option<Process>,
+    /// The client that it was started for.
+    pub starter: Option<(ClientId, Arc<Introduction>)>,
+    /// Calls that wait until it is ready.
+    waiting: VecDeque<Call>,
+    /// Calls that wait until it is gone, with their sessions.
+    pub stoppers: Vec<(Arc<str>, Call)>,
+    pub telemetry: Telemetry,
+}
+
+#[derive(Default)]
+pub(super) enum Phase {
+    #[default]
+    Stopped,
+    Starting,
+    Ready,
+    /// With what to tell those who wait for it.
+    Stopping(RpcError),
+}
+
+/// Why a request went to the agent.
+pub(super) enum Awaiting {
+    Initialize,
+    Authenticate,
+    /// A client's own, with its session.
+    Relay(Call, Option<Arc<str>>),
+    /// `session/new` or `session/fork`.
+    Birth(Call),
+    Opening(Arc<str>),
+    Prompt(Arc<str>),
+    Nothing,
+}
+
+impl AgentLink {
+    pub fn request(&mut self, purpose: Awaiting, method: &str, params: &Json) {
+        self.out.request(&self.calls.open(purpose), method, params);
+    }
+
+    pub fn supports(&self, method: &str) -> bool {
+        self.handshake.allows(Method::gate_of(method), None)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.phase, Phase::Ready)
+    }
+
+    pub fn check_room(&self) -> Result<(), RpcError> {
+        let has_room = self.calls.len() + self.waiting.len() < MAX_CALLS;
+        has_room
+            .then_some(())
+            .ok_or_else(|| RpcError::internal("Too many requests await the agent"))
+    }
+}
+
+impl Keeper {
+    /// A call that belongs to no session of ours.
+    pub(super) fn call_agent(&mut self, call: Call) -> Result<(), RpcError> {
+        if call.sender.launch.is_none() || call.method.starts_with("_turnwire/") {
+            return Err(RpcError::method_not_found(&call.method));
+        }
+        self.agent.check_room()?;
+        if call.id.is_some() || !matches!(self.agent.phase, Phase::Stopped) {
+            self.agent.waiting.push_back(call);
+        }
+        Ok(())
+    }
+
+    pub(super) fn advance_agent(&mut self) {
+        if let Some(Call { client, sender, .. }) = self.agent.waiting.front().cloned() {
+            self.need_agent(sender.launch.as_ref().expect("`call_agent` checked"), client, &sender);
+        }
+        while self.agent.is_ready()
+            && let Some(call) = self.agent.waiting.pop_front()
+        {
+            let sent = match (call.method.as_str(), &call.id, &self.agent.greeting) {
+                ("initialize", Some(id), Some(greeting)) => {
+                    Ok(self.respond(call.client, id, &Ok(greeting.clone())))
+                }
+                ("session/new" | "session/fork", Some(_), _) => {
+                    self.start_birth(&call, &call.params)
+                }
+                _ => self.relay(&call, None, &call.params),
+            };
+            sent.unwrap_or_else(|error| self.fail(&call, error));
+        }
+    }
+
+    pub(super) fn need_agent(
+        &mut self,
+        launch: &Launch,
+        client: ClientId,
+        sender: &Arc<Introduction>,
+    ) {
+        if !matches!(self.agent.phase, Phase::Stopped) || self.is_leaving {
+            return;
+        }
+        (self.agent.phase, self.agent.starter) = (Phase::Starting, Some((client, sender.clone())));
+        self.effects.push_back(Effect::StartAgent(launch.clone(), sender.clone()));
+    }
+
+    /// The agent's process is there, with this identity if it has one.
+    pub fn handle_agent_started(&mut self, process: Option<Process>) {
+        self.agent.process = process;
+        let hello = self.agent.starter.as_ref().and_then(|(_, it)| it.initialize.clone());
+        let hello =
+            wire::without_own(&hello.unwrap_or_else(Json::null)).with("protocolVersion", &1);
+        // An editor's terminals die with it, so the agent must run commands itself.
+        let capabilities =
+            hello.get("clientCapabilities").unwrap_or_else(Json::null).with("terminal", &());
+        let hello = hello.with("clientCapabilities", &capabilities);
+        self.agent.handshake =
+            Handshake { client: hello.decode().unwrap_or_default(), ..Handshake::default() };
+        self.agent.request(Awaiting::Initialize, "initialize", &hello);
+    }
+
+    fn handle_greeting(&mut self, result: Result<Json, RpcError>) -> Result<(), RpcError> {
+        let greeting = result?.compact();
+        self.agent.handshake.agent = greeting.decode().map_err(RpcError::internal)?;
+        let version = &self.agent.handshake.agent["protocolVersion"];
+        if *version != 1 {
+            return Err(turnwire::Error::Version(version.to_string()).into());
+        }
+        self.agent.greeting = Some(greeting);
+        match self.agent.starter.as_ref().and_then(|(_, it)| it.authenticate.clone()) {
+            Some(login) => self.agent.request(Awaiting::Authenticate, "authenticate", &login),
+            None => self.agent.phase = Phase::Ready,
+        }
+        Ok(())
+    }
+
+    /// The agent has sent a message.
+    #[inline]
+    pub fn handle_agent(&mut self, message: Message) {
+        match message {
+            Message::Update(update) => self.handle_update(update),
+            Message::Response { id, result } => self.handle_agent_response(&id, result),
+            call if self.births.awaits(&call) => self.hold_for_birth(call),
+            Message::Request { id, method, params } => {
+                self.handle_agent_request(id, method, &params.compact())
+            }
+            Message::Notification { method, params } => {
+                self.handle_agent_notification(&method, &params)
+            }
+        }
+    }
+
+    #[inline]
+    fn handle_update(&mut self, update: RawUpdate) {
+        let id = update.session_id();
+        let name = match self.agent_ids.get(&*id) {
+            _ if self.births.is_born(&id) => return self.hold_for_birth(Message::Update(update)),
+            Some(name) => name.as_ref(),
+            None if self.births.len() > 0 => return self.hold_for_birth(Message::Update(update)),
+            // With one session there is no doubt whose it is, whatever it calls itself.
+            None => self.sessions.keys().next().filter(|_| self.sessions.len() == 1),
+        };
+        let Some(session) = name.cloned().and_then(|name| self.sessions.get_mut(&name)) else {
+            return self
+                .agent
+                .telemetry
+                .record(Decision::Gap, Subject { session: Some(&id), ..Subject::default() });
+        };
+        let is_replay = matches!(session.standing, Standing::Reviving | Standing::Restoring(_));
+        if is_replay && update.kind() != UpdateKind::AvailableCommandsUpdate {
+            return;
+        }
+        if session.writer.update(self.now, &update, id != session.agent_id()) {
+            session.history.apply_update(&update.json());
+            if let Some(child) = update
+                .json()
+                .get_text("sessionId")
+                .filter(|it| session.history.children.contains(it))
+            {
+                self.agent_ids.entry(child).or_insert_with(|| Some(session.id.clone()));
+            }
+        }
+        session.note_tool_kind(&update);
+    }
+
+    fn handle_agent_response(&mut self, id: &Id, result: Result<Json, RpcError>) {
+        let is_starting = matches!(self.agent.phase, Phase::Starting);
+        match self.agent.calls.complete(id) {
+            Some(Awaiting::Initialize) if is_starting => {
+                self.handle_greeting(result).unwrap_or_else(|error| self.stop_agent(error));
+            }
+            // If the login is stale, the request that needs it will say so.
+            Some(Awaiting::Authenticate) if is_starting => self.agent.phase = Phase::Ready,
+            Some(Awaiting::Relay(call, session)) => self.handle_relayed(&call, session, result),
+            Some(Awaiting::Birth(call)) => self.handle_birth(call, result),
+            Some(Awaiting::Opening(session)) => self.handle_opening(&session, result),
+            Some(Awaiting::Prompt(session)) => self.end_turn(&session, result),
+            _ => {}
+        }
+    }
+
+    /// Ends the agent, and fails what has not reached it. `error` is for what it leaves unanswered.
+    pub(super) fn stop_agent(&mut self, error: RpcError) {
+        self.fail_waiting(&error);
+        if matches!(self.agent.phase, Phase::Starting | Phase::Ready) {
+            for name in self.sessions.keys().cloned().collect::<Vec<_>>() {
+                self.cancel_turn(&name);
+            }
+            self.agent.phase = Phase::Stopping(error);
+            self.effects.push_back(Effect::StopAgent);
+        }
+    }
+
+    fn fail_waiting(&mut self, error: &RpcError) {
+        for call in std::mem::take(&mut self.agent.waiting) {
+            self.fail(&call, error.clone());
+        }
+        for name in self.sessions.keys().cloned().collect::<Vec<_>>() {
+            self.fail_waiting_in(&name, error);
+        }
+    }
+
+    /// The agent and its children have ended, or could not be started.
+    pub fn handle_agent_gone(&mut self, why: &str) {
+        let error = match std::mem::take(&mut self.agent.phase) {
+            Phase::Stopping(error) => error,
+            phase => {
+                let error = RpcError::internal(why).with_data(object! { "cause": "agent_ended" });
+                if matches!(phase, Phase::Starting) {
+                    self.fail_waiting(&error);
+                }
+                error
+            }
+        };
+        for purpose in self.agent.calls.drain() {
+            match purpose {
+                Awaiting::Relay(call, _) => self.fail(&call, error.clone()),
+                Awaiting::Birth(call) => self.handle_birth(call, Err(error.clone())),
+                Awaiting::Opening(session) => self.handle_opening(&session, Err(error.clone())),
+                _ => {}
+            }
+        }
+        for name in self.sessions.keys().cloned().collect::<Vec<_>>() {
+            self.end_turn(&name, Err(error.clone()));
+            self.settle_questions(&name, "agent");
+            let session = self.sessions.get_mut(&name).expect("it was just listed");
+            if !session.is_importing() {
+                session.standing = Standing::Closed;
+            }
+        }
+        self.withdraw_requests(|_| true);
+        self.agent_ids.clear();
+        (self.agent.out, self.agent.process, self.agent.greeting) = Default::default();
+        for (name, call) in std::mem::take(&mut self.agent.stoppers) {
+            let Some(id) = &call.id else { continue };
+            self.send_in_order(&name, call.client, |frames| frames.response(id, &Ok(object! {})));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Opening a session in an agent again. A blank session, or a looser mode, is never swapped in
+//! silently.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use turnwire::{
+    Json, RpcError,
+    durable::{Entry, wire},
+    proto::object,
+};
+
+use super::{
+    Call, Keeper,
+    agent::Awaiting,
+    session::{Session, Standing},
+};
+use crate::journal::Settings;
+
+impl Keeper {
+    pub(super) fn advance_opening(&mut self, name: &Arc<str>) {
+        let Some(session) = self.sessions.get(name) else { return };
+        let calls = session.blocked.iter().map(|call| (call.client, &call.sender));
+        let first =
+            calls.chain(session.queue.iter().map(|prompt| (prompt.client, &prompt.sender))).next();
+        let (Standing::Closed | Standing::ToImport, Some((client, sender))) =
+            (&session.standing, first)
+        else {
+            return;
+        };
+        self.need_agent(&session.history.created.agent.clone(), client, &sender.clone());
+        if !self.agent.is_ready() {
+            return;
+        }
+        let session = self.sessions.get_mut(name).expect("it was just found");
+        let (methods, standing) = match session.standing {
+            Standing::ToImport => (&["session/load", "session/resume"][..], Standing::Importing),
+            // Some agents do not keep a session that has had no turn, and it has nothing to lose.
+            _ if session.history.is_new_to_agent() => (&["session/new"][..], Standing::Reviving),
+            _ => (&["session/resume", "session/load"][..], Standing::Reviving),
+        };
+        session.standing = standing;
+        let Some(method) = methods.iter().find(|method| self.agent.supports(method)) else {
+            let error = match session.standing {
+                Standing::Importing => RpcError::unknown_session(name),
+                _ => RpcError::internal("the agent can neither resume nor load a session"),
+            };
+            return self.handle_opening(name, Err(error));
+        };
+        let created = &session.history.created;
+        let directories = Some(&created.additional_directories).filter(|it| !it.is_empty());
+        let params = object! {
+            "sessionId": Some(&created.agent_session_id).filter(|_| *method != "session/new"),
+            "cwd": created.cwd,
+            "additionalDirectories": directories,
+            "systemPrompt": created.system_prompt,
+            "mcpServers": session.opening.get("mcpServers").unwrap_or_else(|| Json::of(&[(); 0])),
+            "_meta": session.opening.get("_meta"),
+        };
+        for id in session.history.children.iter().chain([&created.agent_session_id]) {
+            self.agent_ids.insert(id.clone(), Some(name.clone()));
+        }
+        self.agent.request(Awaiting::Opening(name.clone()), method, &params);
+    }
+
+    pub(super) fn handle_opening(&mut self, name: &Arc<str>, result: Result<Json, RpcError>) {
+        let Some(session) = self.sessions.get_mut(name) else { return };
+        match (std::mem::replace(&mut session.standing, Standing::Closed), result) {
+            (Standing::Importing, Err(error)) => self.drop_session(name, &error, true),
+            (Standing::Importing, Ok(result)) => {
+                session.record(self.now, &Entry::HistoryLoaded(Settings::read(&result).to_json()));
+                self.restore(name, VecDeque::new());
+            }
+            (Standing::Restoring(requests), Ok(_)) => self.restore(name, requests),
+            (_, Ok(result)) => {
+                if let Some(id) = result.get_text("sessionId").filter(|id| id != session.agent_id())
+                {
+                    session.record(
+                        self.now,
+                        &Entry::SessionReopened(object! { "agentSessionId": id }),
+                    );
+                    self.agent_ids.insert(id, Some(name.clone()));
+                }
+                // A change that waits comes in place of its old value, which may be why this failed before.
+                let mut wanted = session.history.settings.clone();
+                session.blocked.iter().for_each(|call| wanted.choose(&call.method, &call.params));
+                self.restore(name, wanted.requests_from(&Settings::read(&result)).into());
+            }
+            (standing, Err(mut error)) => {
+                let what = match standing {
+                    Standing::Restoring(_) => {
+                        "The session's mode and options could not be restored"
+                    }
+                    _ => "The agent could not reopen this session, whose history can still be read",
+                };
+                error.message = format!("{what}: {}", error.message);
+                self.fail_waiting_in(name, &error);
+            }
+        }
+    }
+
+    pub(super) fn restore(
+        &mut self,
+        name: &Arc<str>,
+        mut requests: VecDeque<(&'static str, Json)>,
+    ) {
+        let session = self.sessions.get_mut(name).expect("the caller found it");
+        if let Some((method, params)) = requests.pop_front() {
+            session.standing = Standing::Restoring(requests);
+            let params = params.with("sessionId", session.agent_id());
+            return self.agent.request(Awaiting::Opening(name.clone()), method, &params);
+        }
+        session.standing = Standing::Open;
+        std::mem::take(&mut session.blocked).into_iter().for_each(|call| self.dispatch(call));
+    }
+}
+
+impl Session {
+    /// A reader names no servers, and must not take the editor's away.
+    pub fn note_opening(&mut self, call: &Call) {
+        let params = wire::without_own(&call.params);
+        let servers = params.given("mcpServers").filter(|servers| !servers.elements().is_empty());
+        for (key, value) in [("mcpServers", servers), ("_meta", params.given("_meta"))] {
+            if value.is_some() && !call.sender.is_restricted {
+                self.opening = self.opening.with(key, &value);
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Ending things: the agent, a session, and the keeper itself.
+
+use std::sync::Arc;
+
+use turnwire::{RpcError, proto::object};
+
+use super::{
+    Call, Effect, Keeper,
+    agent::{Awaiting, Phase},
+    feed::pass_responses,
+    session::Standing,
+};
+use crate::journal::JournalError;
+
+/// Whether a keeper is still needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// It has a client or a turn, or is in the middle of something.
+    Needed,
+    /// It only keeps an agent warm, and may leave once that has been silent for a while.
+    Idle,
+    /// It may leave now.
+    Unneeded,
+    /// It has left.
+    Gone,
+}
+
+impl Keeper {
+    pub(super) fn stop(&mut self, name: &Arc<str>, call: &Call) -> Result<(), RpcError> {
+        if let Some(other) =
+            self.busy_besides(name).filter(|_| !call.params.field("force").unwrap_or(false))
+        {
+            return Err(shares_agent(other));
+        }
+        self.stop_agent(stopped());
+        self.agent.stoppers.push((name.clone(), call.clone()));
+        if matches!(self.agent.phase, Phase::Stopped) {
+            self.handle_agent_gone("");
+        }
+        Ok(())
+    }
+
+    fn busy_besides(&self, name: &str) -> Option<&Arc<str>> {
+        self.sessions.values().find(|it| *it.id != *name && it.is_busy()).map(|it| &it.id)
+    }
+
+    pub(super) fn delete(&mut self, name: &Arc<str>, call: &Call) -> Result<(), RpcError> {
+        self.cancel_turn(name);
+        let session = &self.sessions[name];
+        if matches!(session.standing, Standing::Open)
+            && let Some(method) =
+                ["session/delete", "session/close"].iter().find(|it| self.agent.supports(it))
+        {
+            self.agent.request(
+                Awaiting::Nothing,
+                method,
+                &object! { "sessionId": session.agent_id() },
+            );
+        }
+        // Nobody could see or cancel a turn that went on.
+        let must_end_agent = session.turn.is_some() && self.busy_besides(name).is_none();
+        self.drop_session(
+            name,
+            &RpcError::new(RpcError::NOT_FOUND, "The session was deleted"),
+            true,
+        );
+        self.in_transit.entry(name.clone()).or_default().push(call.clone());
+        if must_end_agent {
+            self.stop_agent(stopped());
+        }
+        Ok(())
+    }
+
+    /// Lets go of a session at once, and tells all who wait for it.
+    pub(super) fn drop_session(&mut self, name: &str, error: &RpcError, is_deleted: bool) {
+        let Some(mut session) = self.sessions.remove(name) else { return };
+        for client in self.clients.keys().copied().collect::<Vec<_>>() {
+            self.detach(client, name, Some(error));
+        }
+        for (client, frames) in session.take_unsent() {
+            self.clients
+                .get_mut(&client)
+                .into_iter()
+                .for_each(|it| pass_responses(&frames, &mut it.out, Some(error)));
+        }
+        session.blocked.iter().for_each(|call| self.fail(call, error.clone()));
+        session
+            .question_ids
+            .values()
+            .for_each(|id| self.agent.out.response(id, &Err(RpcError::cancelled())));
+        self.agent_ids.values_mut().for_each(|it| _ = it.take_if(|it| **it == *name));
+        self.in_transit.entry(session.id.clone()).or_default();
+        self.effects.push_back(Effect::Release(session.id, is_deleted));
+    }
+
+    /// A journal has been unlocked or deleted.
+    pub fn handle_released(&mut self, name: &str, result: Result<(), JournalError>) {
+        for call in self.in_transit.remove(name).unwrap_or_default() {
+            match (&call.id, call.method.as_str()) {
+                (Some(id), "session/delete") => {
+                    self.respond(
+                        call.client,
+                        id,
+                        &result.clone().map(|()| object! {}).map_err(|it| it.to_rpc(name)),
+                    );
+                }
+                _ => self.dispatch(call),
+            }
+        }
+    }
+
+    /// Whether it is still needed.
+    pub fn need(&self) -> Need {
+        let is_settled = self.in_transit.is_empty() && self.births.len() == 0;
+        match self.agent.phase {
+            Phase::Stopped if self.is_leaving && is_settled && self.sessions.is_empty() => {
+                Need::Gone
+            }
+            _ if self.is_leaving || !self.clients.is_empty() => Need::Needed,
+            _ if self.sessions.values().any(|session| session.is_busy()) => Need::Needed,
+            Phase::Ready if !self.sessions.is_empty() => Need::Idle,
+            _ => Need::Unneeded,
+        }
+    }
+
+    /// Ends the agent, records that, and releases every journal. Blank sessions are deleted.
+    pub fn leave(&mut self) {
+        self.is_leaving = true;
+        self.stop_agent(stopped());
+    }
+
+    pub(super) fn has_left_agent(&self) -> bool {
+        self.is_leaving && matches!(self.agent.phase, Phase::Stopped)
+    }
+
+    pub(super) fn advance_leaving(&mut self) {
+        if !self.has_left_agent() || !self.sessions.values().all(|session| session.is_stored()) {
+            return;
+        }
+        // Whoever is still attached finds a new keeper, and reads on from there.
+        self.effects.extend(std::mem::take(&mut self.clients).into_keys().map(Effect::Disconnect));
+        for (name, session) in std::mem::take(&mut self.sessions) {
+            self.in_transit.entry(name.clone()).or_default();
+            self.effects.push_back(Effect::Release(name, session.history.is_blank()));
+        }
+    }
+}
+
+/// The refusal to end an agent in which another session has a turn.
+pub(crate) fn shares_agent(other: &str) -> RpcError {
+    let why = format!("Session {other} has an open turn in the same agent; --force ends that too");
+    RpcError::new(RpcError::INVALID_REQUEST, why)
+}
+
+fn stopped() -> RpcError {
+    RpcError::internal("The agent was stopped").with_data(object! { "cause": "stopped" })
+}

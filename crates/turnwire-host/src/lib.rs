@@ -1,0 +1,27 @@
+//! Durable sessions for any ACP agent: a turn outlives every connection to it, and what a client
+//! has seen is never lost.
+//!
+//! | Part | Does |
+//! |---|---|
+//! | [`journal`] | numbers and stores all that happens in a session |
+//! | [`keeper`] | owns one agent, writes its sessions' journals, and feeds their readers |
+//! | [`gateway`] | shows one client one agent, and routes each session to its keeper |
+//! | [`Host`] | finds and starts keepers, and runs a gateway for each client |
+//!
+//! An agent written in Rust can keep its own sessions:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/embedded.rs")]
+//! ```
+
+pub mod gateway;
+mod host;
+pub mod journal;
+pub mod keeper;
+mod launch;
+mod process;
+
+pub use gateway::{Access, Visitor};
+pub use host::{Host, KeeperProcess};
+pub use launch::{Environment, Launch, Launcher};
+pub use process::Process;

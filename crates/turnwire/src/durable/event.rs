@@ -1,0 +1,94 @@
+//! What comes from a host.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Question, Record};
+use crate::{CloseReason, Json, RpcError};
+
+/// What a [`Resumer`](super::Resumer) gives. Across any number of cuts, each session's records
+/// come once and in order, and each request has one response.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A load, resume or new session has begun to give records.
+    Attached {
+        /// The session.
+        session: Arc<str>,
+        /// The request that did it.
+        request: u64,
+    },
+    /// The session's next record.
+    Record {
+        /// The session.
+        session: Arc<str>,
+        /// The record.
+        record: Record,
+    },
+    /// History ends here. It follows the response that attached, and comes again after each cut.
+    CaughtUp(Snapshot),
+    /// The session gives no more records, until a request names it again.
+    Detached {
+        /// The session.
+        session: Arc<str>,
+        /// Why: a damaged journal, a full disk, a deletion, or `delivery_gap`.
+        error: RpcError,
+    },
+    /// The end of one of our requests.
+    Response {
+        /// What [`Resumer::request`](super::Resumer::request) gave.
+        request: u64,
+        /// Its result or error.
+        result: Result<Json, RpcError>,
+    },
+    /// A request of the agent's that is not recorded, such as `fs/*` or an extension.
+    Request {
+        /// For [`Resumer::respond`](super::Resumer::respond).
+        id: u64,
+        /// The method's name.
+        method: String,
+        /// Its parameters.
+        params: Json,
+    },
+    /// That request needs no answer any more.
+    Withdrawn {
+        /// Its id.
+        id: u64,
+    },
+    /// A notification of the agent's that is not recorded.
+    Notification {
+        /// The method's name.
+        method: String,
+        /// Its parameters.
+        params: Json,
+    },
+    /// The link broke, or could not be made again. The resumer is trying.
+    Offline(CloseReason),
+    /// The link is back.
+    Online,
+}
+
+/// A session's state at the point where its history ends.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Snapshot {
+    /// The session.
+    pub session_id: String,
+    /// The offset of the next record.
+    pub next: u64,
+    /// Whether it has had no prompt, and so will go with its keeper.
+    pub is_blank: bool,
+    /// The key of the running prompt.
+    pub running: Option<String>,
+    /// The keys of the prompts that wait.
+    pub queued: Vec<String>,
+    /// The requests that await an answer.
+    pub requests: Vec<Question>,
+    /// The latest `available_commands_update`.
+    pub commands: Option<Json>,
+    /// The ids of its subagents' sessions.
+    pub children: Vec<String>,
+    /// Whether this client may prompt and answer.
+    pub may_drive: bool,
+}

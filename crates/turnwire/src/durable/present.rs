@@ -1,0 +1,103 @@
+//! Joins an editor's transport to a resumer.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+use turnwire_proto::Message;
+
+use super::{Connector, Resumer, presenter::Presenter};
+use crate::{CloseReason, RpcError, Transport, transport::Outbox};
+
+/// After the editor's input ends, how long its last requests have to reach the host.
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
+/// With this much unsent, an editor that only writes must wait.
+const MAX_UNSENT_BYTES: usize = 128 << 20;
+
+/// How [`present`] treats an editor.
+pub struct Presentation {
+    /// Replaces the directory that the editor names, for a host whose paths differ.
+    pub cwd: Option<String>,
+    /// Hears why the link is down, and `None` when it is back.
+    pub on_link: LinkWatcher,
+}
+
+type LinkWatcher = Box<dyn FnMut(Option<&CloseReason>) + Send>;
+
+impl Default for Presentation {
+    fn default() -> Self {
+        Self { cwd: None, on_link: Box::new(|_| {}) }
+    }
+}
+
+impl Transport {
+    /// A host's durable sessions as an ordinary agent, for a [`Client`](crate::Client). Turns,
+    /// permission requests and cancels go on across any number of broken links.
+    pub fn durable(connector: impl Connector) -> Self {
+        let (near, far) = Self::pair();
+        tokio::spawn(present(far, Resumer::new(connector), Presentation::default()));
+        near
+    }
+}
+
+/// Shows a host to `editor` as one ordinary ACP agent, until the editor leaves. Its turns go on.
+///
+/// # Errors
+///
+/// When the host cannot be reached or refuses us, after failing what the editor waits for; or when
+/// the editor's own connection breaks.
+pub async fn present(
+    mut editor: Transport,
+    resumer: Resumer,
+    options: Presentation,
+) -> Result<(), CloseReason> {
+    let mut presenter = Presenter::new(resumer, options);
+    let (outbox, mut frames) = (Outbox::start(editor.writer), Vec::new());
+    let mut output_ended = std::pin::pin!(outbox.finished());
+    let mut input_end = None;
+    let reason = loop {
+        presenter.resumer.flush();
+        if !presenter.out.is_empty() {
+            _ = outbox.push(|batch| batch.take_from(&mut presenter.out));
+            presenter.out.clear();
+        }
+        let is_waiting = presenter.resumer.rules.has_pending();
+        let (may_read, deadline) = match &input_end {
+            Some((reason, _)) if !is_waiting => break CloseReason::clone(reason),
+            Some((_, deadline)) => (false, Some(*deadline)),
+            None => (outbox.queued_bytes() < MAX_UNSENT_BYTES, None),
+        };
+        let is_full = outbox.is_full();
+        tokio::select! {
+            biased;
+            read = editor.reader.read(&mut frames), if may_read => {
+                frames.drain(..).for_each(|frame| presenter.handle_editor(Message::parse(frame)));
+                input_end = read.err().map(|reason| (reason, Instant::now() + LAST_REQUESTS));
+            }
+            // Only once the editor has spoken, so that a failure has a request to answer.
+            event = presenter.resumer.next(), if !is_full && presenter.has_begun() => match event {
+                Ok(event) => {
+                    presenter.handle_event(event);
+                    while let Some(event) = presenter.resumer.try_next() {
+                        presenter.handle_event(event);
+                    }
+                }
+                Err(reason) => break reason,
+            },
+            () = outbox.room(), if is_full => {}
+            _ = &mut output_ended => return Ok(()),
+            () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => {
+                break CloseReason::PeerClosed;
+            }
+        }
+    };
+    presenter.fail_all(&match &reason {
+        CloseReason::PeerClosed => {
+            RpcError::internal("The editor left; the session goes on without it")
+        }
+        reason => RpcError::internal(reason),
+    });
+    _ = outbox.push(|batch| batch.append(&presenter.out));
+    outbox.hang_up();
+    outbox.finished().await;
+    if reason == CloseReason::PeerClosed && input_end.is_some() { Ok(()) } else { Err(reason) }
+}

@@ -1,0 +1,166 @@
+//! The host's records, responses and requests.
+
+use turnwire_proto::{Id, JsonError, Message, RawUpdate};
+
+use super::{Attachment, Origin, Resume, Tracked};
+use crate::{
+    Json, RpcError,
+    connection::CANCEL_REQUEST,
+    durable::{Entry, Event, Record, Snapshot, wire},
+};
+
+/// How often one request may meet a keeper that has just gone.
+const MAX_TRIES: u8 = 8;
+
+impl Resume {
+    #[inline]
+    pub fn handle(&mut self, message: Message) -> Result<(), JsonError> {
+        match message {
+            Message::Update(update) => return self.handle_update(update),
+            Message::Response { id, result } => {
+                self.handle_response(id.number().unwrap_or(0), result)
+            }
+            Message::Request { id, method, params } => {
+                self.last_id += 1;
+                self.asked.insert(self.last_id, id);
+                self.events.push_back(Event::Request { id: self.last_id, method, params });
+            }
+            Message::Notification { method, params } => self.handle_notification(method, params)?,
+        }
+        self.send_due();
+        Ok(())
+    }
+
+    #[inline]
+    fn handle_update(&mut self, update: RawUpdate) -> Result<(), JsonError> {
+        let place = Place::of(&update)?;
+        let session = place.root.unwrap_or_else(|| update.session_id().into_owned());
+        self.handle_record(
+            &session,
+            Record { offset: place.offset, ts: place.ts, entry: Entry::Update(update) },
+        );
+        Ok(())
+    }
+
+    #[inline]
+    fn handle_record(&mut self, session: &str, record: Record) {
+        let Some(tracked) = self.sessions.get_mut(session) else { return };
+        match tracked.accept(&record) {
+            Ok(true) => {
+                self.events.push_back(Event::Record { session: tracked.id.clone(), record })
+            }
+            Ok(false) => {}
+            Err(gap) => self.fail_session(session, gap),
+        }
+    }
+
+    fn handle_notification(&mut self, method: String, params: Json) -> Result<(), JsonError> {
+        let session = || params.field::<String>("sessionId");
+        match method.as_str() {
+            wire::HEARTBEAT => {}
+            wire::RECORD => {
+                let entry =
+                    Entry::read(&params.field::<String>("kind")?, params.field("payload")?)?;
+                let record =
+                    Record { offset: params.field("offset")?, ts: params.field("ts")?, entry };
+                self.handle_record(&session()?, record);
+            }
+            wire::ATTACHED => self.handle_attached(&session()?, &params)?,
+            wire::CAUGHT_UP => {
+                let snapshot: Snapshot = params.decode()?;
+                let tracked = self.sessions.get_mut(&snapshot.session_id);
+                if let Some(tracked) = tracked.filter(|it| it.attachment == Attachment::Attached) {
+                    tracked.had_prompt |= !snapshot.is_blank;
+                    self.events.push_back(Event::CaughtUp(snapshot));
+                }
+            }
+            wire::DETACHED => match params.get("error") {
+                Some(error) => self.fail_session(&session()?, RpcError::from_json(&error)),
+                None => self.reattach(&session()?),
+            },
+            CANCEL_REQUEST => {
+                let target = params.get("requestId").and_then(Id::from_json);
+                let withdrawn = self.asked.iter().find(|(_, id)| Some(*id) == target.as_ref());
+                self.events.extend(withdrawn.map(|(id, _)| Event::Withdrawn { id: *id }));
+            }
+            _ => self.events.push_back(Event::Notification { method, params }),
+        }
+        Ok(())
+    }
+
+    fn handle_attached(&mut self, session: &str, params: &Json) -> Result<(), JsonError> {
+        let (request, from) = (params.field("request")?, params.field("from")?);
+        let Some(pending) = self.pending.get_mut(&request) else { return Ok(()) };
+        let is_first = !std::mem::replace(&mut pending.has_attached, true);
+        // From now on, sending it again means attaching, and not making another session.
+        pending.session = Some(session.into());
+        let tracked = self
+            .sessions
+            .entry(session.into())
+            .or_insert_with(|| Tracked::new(session, &pending.params));
+        if tracked.next != from {
+            (tracked.next, tracked.turn_updates) = (from, None);
+        }
+        (tracked.attachment, tracked.journal) = (Attachment::Attached, params.get_text("journal"));
+        if is_first && pending.origin == Origin::Request {
+            self.events.push_back(Event::Attached { session: tracked.id.clone(), request });
+        }
+        let with_session = pending.params.with("sessionId", session);
+        self.pending_bytes =
+            self.pending_bytes - pending.params.as_str().len() + with_session.as_str().len();
+        pending.params = with_session;
+        Ok(())
+    }
+
+    fn handle_response(&mut self, request: u64, mut result: Result<Json, RpcError>) {
+        let Some(pending) = self.pending.get_mut(&request) else { return };
+        if let Err(error @ RpcError { code: wire::TRY_AGAIN, .. }) = &result
+            && pending.tries < MAX_TRIES
+        {
+            pending.tries += 1;
+            return self.send_again(request, &error.message);
+        }
+        let Some(pending) = self.remove(request) else { return };
+        match (&mut result, pending.method.as_str()) {
+            (Err(error), _) if pending.origin == Origin::Reattachment => {
+                self.reattachment_failed(&pending, error.clone());
+            }
+            (Err(_), _) => {}
+            (Ok(_), "initialize") => self.greeting = Some(pending.params.compact()),
+            (Ok(_), "authenticate") => self.authenticate = Some(pending.params.compact()),
+            (Ok(_), "logout") => self.authenticate = None,
+            (Ok(_), "session/set_mode" | "session/set_config_option") => {
+                let tracked = pending.session.as_ref().and_then(|it| self.sessions.get_mut(it));
+                if let Some(tracked) = tracked.filter(|it| !it.had_prompt) {
+                    tracked.note_choice(&pending.method, &pending.params);
+                }
+            }
+            (Ok(result), _) if pending.has_attached && pending.opens_new => {
+                *result = result.with("sessionId", &pending.session);
+            }
+            (Ok(_), _) => {}
+        }
+        if pending.origin == Origin::Request {
+            self.events.push_back(Event::Response { request, result });
+        }
+    }
+}
+
+/// What the keeper adds to an update.
+#[derive(serde::Deserialize)]
+struct Place {
+    offset: u64,
+    ts: u64,
+    root: Option<String>,
+}
+
+impl Place {
+    #[inline]
+    fn of(update: &RawUpdate) -> Result<Self, JsonError> {
+        #[derive(serde::Deserialize)]
+        struct Meta {
+            turnwire: Place,
+        }
+        Ok(update.meta().unwrap_or_else(Json::null).decode::<Meta>()?.turnwire)
+    }
+}
