@@ -10,6 +10,8 @@ use crate::{args::AgentChoice, config::Config, exit::Usage};
 #[derive(Clone)]
 pub struct AgentSpec {
     pub name: String,
+    /// Whether `--agent` takes that name. Otherwise it is only the program's.
+    pub is_named: bool,
     /// The program, then its arguments. Never empty.
     pub words: Vec<OsString>,
     /// Added to the environment that it inherits.
@@ -36,10 +38,15 @@ const KNOWN: [Known; 4] = [
 impl AgentSpec {
     /// A command on the command line, else the agent named there, else the default.
     pub fn resolve(choice: &AgentChoice, config: &Config) -> anyhow::Result<Self> {
-        let plain = |name: &str, words| Self { name: name.into(), words, env: BTreeMap::new() };
+        let plain = |name: &str, words| Self {
+            name: name.into(),
+            is_named: true,
+            words,
+            env: BTreeMap::new(),
+        };
         if let Some(program) = choice.command.first() {
             let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
-            return Ok(plain(&name, choice.command.clone()));
+            return Ok(Self { is_named: false, ..plain(&name, choice.command.clone()) });
         }
         let Some(name) = choice.name.as_deref().or(config.default_agent()) else {
             return Err(Usage(format!(
@@ -58,6 +65,13 @@ impl AgentSpec {
         let known = KNOWN.iter().find(|known| known.name == name);
         let known = known.ok_or_else(|| unknown(name, config))?;
         Ok(plain(name, known.command.iter().map(Into::into).collect()))
+    }
+
+    /// The same, for a command that can do without one.
+    pub fn resolve_if_any(choice: &AgentChoice, config: &Config) -> anyhow::Result<Option<Self>> {
+        let is_given =
+            choice.name.is_some() || !choice.command.is_empty() || config.default_agent().is_some();
+        is_given.then(|| Self::resolve(choice, config)).transpose()
     }
 
     pub fn command(&self) -> Command {

@@ -24,7 +24,7 @@ pub struct Arguments {
 impl Arguments {
     /// Exits on a mistake, or after printing help.
     pub fn read() -> Self {
-        Self::try_parse().unwrap_or_else(|mut error| {
+        Self::try_parse_from(crate::acp::Login::own_arguments()).unwrap_or_else(|mut error| {
             let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
             let is_misspelt_option = error.get(ContextKind::SuggestedArg).is_some();
             if is_run && error.kind() == ErrorKind::UnknownArgument {
@@ -54,6 +54,12 @@ pub enum Command {
     /// Run one turn, and stream the agent's message to standard output
     #[command(after_help = RUN_HELP)]
     Run(Box<RunOptions>),
+    /// Be an agent with durable sessions, for an editor to launch
+    #[command(after_help = "Example: turnwire acp -- claude-agent-acp")]
+    Acp(crate::acp::Options),
+    /// Own one agent and its sessions. The other commands start this
+    #[command(hide = true)]
+    Keeper,
     /// Be the built-in, model-free agent on standard input and output
     DemoAgent,
     /// Print a script that completes this command in a shell

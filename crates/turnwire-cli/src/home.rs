@@ -12,7 +12,6 @@ pub fn config_file() -> Option<PathBuf> {
 }
 
 /// The folder for all that outlives a command.
-#[expect(dead_code, reason = "`run` keeps no state")]
 pub fn state_dir() -> anyhow::Result<PathBuf> {
     let usual = || {
         let folders = etcetera::choose_base_strategy().ok()?;

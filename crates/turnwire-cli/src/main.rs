@@ -1,6 +1,7 @@
 //! The `turnwire` command: arguments, configuration and rendering. Protocol logic lives in the
 //! libraries.
 
+mod acp;
 mod agents;
 mod approval;
 mod args;
@@ -8,6 +9,7 @@ mod config;
 mod demo;
 mod exit;
 mod home;
+mod host;
 mod prompt;
 mod render;
 mod run;
@@ -41,6 +43,8 @@ fn execute(arguments: Arguments) -> anyhow::Result<Status> {
 async fn dispatch(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Run(options) => run::run(*options).await,
+        Command::Acp(options) => acp::run(options).await,
+        Command::Keeper => host::keep().await,
         Command::DemoAgent => {
             turnwire::agent::serve_stdio(demo::Demo::default()).await?;
             Ok(Status::Success)

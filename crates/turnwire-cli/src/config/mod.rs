@@ -28,6 +28,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 struct Tables {
     default_agent: Option<Spanned<String>>,
+    idle_seconds: Option<u64>,
     agents: BTreeMap<String, Program>,
     mcp_servers: BTreeMap<Spanned<String>, mcp::Server>,
 }
@@ -57,6 +58,13 @@ impl Config {
         }
     }
 
+    /// How long a keeper keeps a silent agent that has no client and no turn.
+    pub fn idle(&self) -> std::time::Duration {
+        self.tables
+            .idle_seconds
+            .map_or(turnwire_host::Host::DEFAULT_IDLE, std::time::Duration::from_secs)
+    }
+
     pub fn default_agent(&self) -> Option<&str> {
         self.tables.default_agent.as_ref().map(|name| name.get_ref().as_str())
     }
@@ -69,7 +77,12 @@ impl Config {
     pub fn agent(&self, name: &str) -> Result<Option<AgentSpec>, Usage> {
         let Some(agent) = self.tables.agents.get(name) else { return Ok(None) };
         let words = agent.words(&self.source)?.into_iter().map(Into::into).collect();
-        Ok(Some(AgentSpec { name: name.into(), words, env: agent.env(&self.source)? }))
+        Ok(Some(AgentSpec {
+            is_named: true,
+            name: name.into(),
+            words,
+            env: agent.env(&self.source)?,
+        }))
     }
 
     pub fn mcp_servers(&self) -> Result<Vec<McpServer>, Usage> {

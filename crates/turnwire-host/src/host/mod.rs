@@ -11,7 +11,7 @@ use std::{ffi::OsString, path::Path, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use turnwire::{
     CloseReason, Transport,
-    durable::{ConnectError, Connector, Presentation, Resumer, present, wire},
+    durable::{Connector, Presentation, Resumer, present, wire},
     proto::Message,
 };
 
@@ -118,7 +118,7 @@ struct Local {
 
 #[async_trait]
 impl Connector for Local {
-    async fn connect(&self, _: bool) -> Result<Transport, ConnectError> {
+    async fn connect(&self, _: bool) -> Result<Transport, CloseReason> {
         let ((near, far), host, visitor) = (links::pair(), self.host.clone(), self.visitor.clone());
         tokio::spawn(async move { gateway::run(&host, visitor, far).await });
         Ok(near)

@@ -23,4 +23,4 @@ pub mod wire;
 pub use event::{Event, Snapshot};
 pub use present::{Presentation, present};
 pub use record::{Ending, Entry, Prompted, Question, Record, Resolution, SettingsChange};
-pub use resumer::{ConnectError, Connector, Resumer};
+pub use resumer::{Connector, Resumer};

@@ -28,25 +28,20 @@ const MAX_BACKOFF: Duration = Duration::from_secs(5);
 /// Opens links to one host.
 #[async_trait]
 pub trait Connector: Send + Sync + 'static {
-    /// Opens a link. A reconnect must not prompt the user.
-    async fn connect(&self, is_reconnect: bool) -> Result<Transport, ConnectError>;
+    /// Opens a link. A reconnect must not prompt the user. After [`CloseReason::Refused`] there is
+    /// no other attempt.
+    async fn connect(&self, is_reconnect: bool) -> Result<Transport, CloseReason>;
 
     /// Whether the host is on this machine. Its links then need no heartbeat, and its agents may
     /// use the client's files.
     fn is_local(&self) -> bool {
         false
     }
-}
 
-/// Why a link could not be opened.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ConnectError {
-    /// It may work later.
-    #[error("{0}")]
-    Unreachable(String),
-    /// Trying again is no use, as with a refused token.
-    #[error("{0}")]
-    Refused(String),
+    /// Words the end of a link for a person.
+    fn explain(&self, reason: CloseReason) -> CloseReason {
+        reason
+    }
 }
 
 /// A connection to a host that never seems to break.
@@ -68,7 +63,7 @@ pub struct Resumer {
 }
 
 enum Link {
-    Connecting(BoxFuture<'static, Result<Transport, ConnectError>>),
+    Connecting(BoxFuture<'static, Result<Transport, CloseReason>>),
     Up(Up),
     Failed(CloseReason),
 }
@@ -153,10 +148,7 @@ impl Resumer {
                 Link::Failed(reason) => return Err(reason.clone()),
                 Link::Connecting(attempt) => match attempt.await {
                     Ok(transport) => self.link_up(transport),
-                    Err(ConnectError::Unreachable(why)) => self.link_down(CloseReason::Failed(why)),
-                    Err(ConnectError::Refused(why)) => {
-                        self.link = Link::Failed(CloseReason::Failed(why))
-                    }
+                    Err(reason) => self.link_down(reason),
                 },
                 Link::Up(up) => {
                     let beats = self.has_reached_host && !self.connector.is_local();
@@ -216,7 +208,10 @@ impl Resumer {
     }
 
     fn link_down(&mut self, reason: CloseReason) {
-        if !self.has_reached_host || matches!(reason, CloseReason::FrameTooLarge(_)) {
+        let reason = self.connector.explain(reason);
+        if !self.has_reached_host
+            || matches!(reason, CloseReason::FrameTooLarge(_) | CloseReason::Refused(_))
+        {
             self.link = Link::Failed(reason);
             return;
         }
@@ -226,7 +221,7 @@ impl Resumer {
         self.failures += 1;
         self.link = Link::Connecting(Box::pin(async move {
             sleep(pause).await;
-            let too_slow = |_| Err(ConnectError::Unreachable("the host did not answer".into()));
+            let too_slow = |_| Err(CloseReason::Failed("the host did not answer".into()));
             timeout(RECONNECT_TIMEOUT, connector.connect(true)).await.unwrap_or_else(too_slow)
         }));
     }

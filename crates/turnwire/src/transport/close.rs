@@ -33,6 +33,9 @@ pub enum CloseReason {
     /// An unordered carrier ran too far ahead of a missing frame.
     #[error(transparent)]
     ReassemblyOverflow(#[from] ReassemblyOverflow),
+    /// The peer will not have us, as with a wrong token. Trying again is no use.
+    #[error("{0}")]
+    Refused(String),
     /// The link failed.
     #[error("the connection failed: {0}")]
     Failed(String),
