@@ -6,8 +6,18 @@ use turnwire::{
     proto::{Id, Message, object},
 };
 
-use super::{Effect, Gateway, LinkId, Pending, Query, Question, greeting};
+use super::{Effect, Gateway, Link, LinkId, Pending, Query, Question, greeting};
 use crate::keeper::AUTHENTICATED;
+
+impl Link {
+    /// The response to an earlier `session/close` may still come, and must not undo this.
+    fn attach(&mut self, session: String, request: Option<Id>) {
+        for earlier in self.pending.iter_mut().take_while(|it| Some(&it.id) != request.as_ref()) {
+            earlier.session.take_if(|it| *it == session && earlier.method == "session/close");
+        }
+        self.attached.insert(session);
+    }
+}
 
 impl Gateway {
     /// A link is up, or could not be made. "Not found" means that no journal has its session.
@@ -44,7 +54,7 @@ impl Gateway {
         }
     }
 
-    fn forget(&mut self, id: LinkId) -> Option<super::Link> {
+    fn forget(&mut self, id: LinkId) -> Option<Link> {
         self.home.take_if(|home| *home == id);
         self.routes.retain(|_, link| *link != id);
         self.effects.push_back(Effect::Unlink(id));
@@ -67,7 +77,7 @@ impl Gateway {
                 self.out.notification(&method, &params);
                 match (method.as_str(), || params.get_text("sessionId").unwrap_or_default()) {
                     (wire::ATTACHED, session) => {
-                        link.attached.insert(session());
+                        link.attach(session(), params.get("request").and_then(Id::from_json));
                         self.routes.insert(session(), id);
                     }
                     (wire::DETACHED, session) => _ = link.attached.remove(&session()),
@@ -79,9 +89,7 @@ impl Gateway {
                     return;
                 };
                 let pending = link.pending.remove(index);
-                let is_reopening =
-                    |it: &Pending| it.session == pending.session && it.method != "session/close";
-                if pending.method == "session/close" && !link.pending.iter().any(is_reopening) {
+                if pending.method == "session/close" {
                     pending.session.iter().for_each(|session| _ = link.attached.remove(session));
                 }
                 self.finish(pending, result);

@@ -15,13 +15,7 @@ pub(super) fn merge(
     visitor: &Visitor,
 ) -> Json {
     let (cwd, is_first_page) = (params.get_text("cwd"), params.given("cursor").is_none());
-    let is_this_agents = |stored: &Stored| {
-        let agent = &stored.summary.agent;
-        visitor.launch.as_ref().filter(|_| visitor.may_create()).is_none_or(|own| {
-            own.command == agent.command || (own.name.is_some() && own.name == agent.name)
-        })
-    };
-    let stored: Vec<_> = stored.into_iter().filter(is_this_agents).collect();
+    let stored: Vec<_> = stored.into_iter().filter(|it| is_visitors(it, visitor)).collect();
     let known: HashSet<_> =
         stored.iter().flat_map(|it| [&it.summary.id, &it.summary.agent_session_id]).collect();
     let ours = stored
@@ -33,6 +27,14 @@ pub(super) fn merge(
         .into_iter()
         .filter(|it| it.get_text("sessionId").is_some_and(|id| !known.contains(&id)));
     object! { "sessions": ours.map(describe).chain(older).collect::<Vec<_>>(), "nextCursor": agents.get("nextCursor") }
+}
+
+/// Whether the session is of the visitor's agent, or the visitor has none.
+pub(super) fn is_visitors(stored: &Stored, visitor: &Visitor) -> bool {
+    let agent = &stored.summary.agent;
+    visitor.launch.as_ref().filter(|_| visitor.may_create()).is_none_or(|own| {
+        own.command == agent.command || (own.name.is_some() && own.name == agent.name)
+    })
 }
 
 fn describe(stored: &Stored) -> Json {

@@ -95,7 +95,7 @@ pub enum Question {
     Find(FindParams),
     /// End this session's agent, with or without force.
     Stop(String, bool),
-    /// Delete this session.
+    /// Delete this session, and give what it was.
     Delete(String),
 }
 
@@ -218,6 +218,7 @@ impl Gateway {
             }
             _ => self.visitor.access.check(&method, &params)?,
         }
+        wire::check_child_call(&method, &params)?;
         if self.open_queries + self.links.values().map(|link| link.pending.len()).sum::<usize>()
             >= MAX_PENDING
         {
@@ -311,6 +312,10 @@ impl Gateway {
     pub fn handle_answer(&mut self, query: Query, answer: Result<Vec<Stored>, RpcError>) {
         self.open_queries -= 1;
         let Query { question, id, method, params, agents } = query;
+        // To the client's agent, the id of any other session means one of its own.
+        let is_agents_id = answer.iter().flatten().all(|it| {
+            it.summary.id == it.summary.agent_session_id && listing::is_visitors(it, &self.visitor)
+        });
         let result = answer.and_then(|mut stored| {
             stored.retain(|it| self.visitor.access.reaches(&it.summary.id));
             Ok(match question {
@@ -324,7 +329,7 @@ impl Gateway {
                 Question::Stop(..) | Question::Delete(_) => object! {},
             })
         });
-        match self.home.filter(|_| method == "session/delete" && result.is_ok()) {
+        match self.home.filter(|_| method == "session/delete" && result.is_ok() && is_agents_id) {
             // Or the agent would go on listing its own copy.
             Some(home) => self.send(home, Pending { id, method, params, session: None }),
             None => self.out.response(&id, &result),

@@ -71,6 +71,11 @@ impl Host {
             let stored = self.store.get(session).await.map_err(|error| error.to_rpc(session))?;
             let stored = stored.ok_or_else(|| RpcError::unknown_session(session))?;
             let Some(keeper) = stored.summary.keeper.as_ref().filter(|_| stored.is_held) else {
+                // Whoever has the lock is about to give an address, or to let go.
+                if stored.is_held && Instant::now() < deadline {
+                    sleep(PAUSE).await;
+                    continue;
+                }
                 return Ok(Found::Unkept(stored));
             };
             let error = match self.keepers.connect(&keeper.socket).await {
@@ -101,10 +106,13 @@ impl Host {
             Question::Stop(session, force) => {
                 self.end(&session, wire::STOP, force).await.map(|()| Vec::new())
             }
-            Question::Delete(session) => match self.end(&session, "session/delete", false).await {
-                Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
-                _ => Ok(Vec::new()),
-            },
+            Question::Delete(session) => {
+                let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
+                match self.end(&session, "session/delete", false).await {
+                    Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
+                    _ => Ok(stored.into_iter().collect()),
+                }
+            }
         }
     }
 

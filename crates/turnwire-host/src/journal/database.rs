@@ -9,6 +9,9 @@ use super::{History, JournalError, Segment, VERSION};
 /// "TWJL", which tells a journal from another program's database.
 const APPLICATION_ID: i64 = 0x5457_4a4c;
 
+/// SQLite's own limit, less the room that it wants for a suffix.
+const MAX_PATH_BYTES: usize = 504;
+
 const SCHEMA: &str = "
     CREATE TABLE segments (
         last     INTEGER PRIMARY KEY,
@@ -63,6 +66,10 @@ impl Database {
     /// Opens a journal that is known to have had `at_least` records. One that is damaged or newer
     /// is not written to.
     pub fn open(path: &Path, at_least: u64) -> Result<(Self, History), JournalError> {
+        // SQLite would delete the write-ahead log of an empty file.
+        if path.metadata().is_ok_and(|file| file.len() == 0) {
+            return Err(explain(Fault::Damage("it is empty".into()), &path.display().to_string()));
+        }
         let database = Self::connect(path)?;
         let history = database.run(|connection| {
             let pragma =
@@ -73,7 +80,7 @@ impl Database {
                 return Err(Fault::Newer(version));
             }
             if application != APPLICATION_ID {
-                return Err(Fault::Damage("it is empty, or is no journal".into()));
+                return Err(Fault::Damage("it is no journal".into()));
             }
             let head =
                 connection.query_row("SELECT coalesce(max(last), 0) FROM segments", [], |row| {
@@ -88,6 +95,9 @@ impl Database {
             for landmark in landmarks.query_and_then([], segment)? {
                 history.read(&landmark?).map_err(|error| Fault::Damage(error.to_string()))?;
             }
+            if head > 0 && history.created.journal.is_empty() {
+                return Err(Fault::Damage("its first record is missing".into()));
+            }
             Ok(history.ending_at(head))
         })?;
         database.trust().map(|()| (database, history))
@@ -95,6 +105,10 @@ impl Database {
 
     fn connect(path: &Path) -> Result<Self, JournalError> {
         let place = path.display().to_string();
+        if path.canonicalize().is_ok_and(|path| path.as_os_str().len() > MAX_PATH_BYTES) {
+            let cause = format!("SQLite takes paths of up to {MAX_PATH_BYTES} bytes");
+            return Err(JournalError::Io { place, cause });
+        }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(path, flags)
             .map_err(|error| explain(error.into(), &place))?;

@@ -146,7 +146,7 @@ impl Place {
         serde_json::from_slice(&fs::read(self.path.join(SUMMARY)).ok()?).ok()
     }
 
-    fn stored(self) -> Option<Stored> {
+    fn stored(&self) -> Option<Stored> {
         let mut stored = Stored::default();
         match self.summary() {
             Some(summary) => stored.summary = summary,
@@ -161,8 +161,7 @@ impl Place {
             },
         }
         let has_keeper = stored.summary.keeper.is_some();
-        stored.is_held =
-            has_keeper && File::open(&self.path).is_ok_and(|lock| lock.try_lock_shared().is_err());
+        stored.is_held = has_keeper && self.is_locked();
         for name in [DATABASE].into_iter().chain(has_keeper.then_some(WRITE_AHEAD_LOG)) {
             if let Some(file) =
                 fs::metadata(self.path.join(name)).ok().filter(|file| file.len() > 0)
@@ -183,13 +182,23 @@ impl Place {
         })?;
         for _ in 0..LOCK_TRIES {
             match lock.try_lock() {
-                Ok(()) if self.path.exists() => return Ok(lock),
+                Ok(()) if self.is_at(&lock) => return Ok(lock),
                 Ok(()) => return Err(JournalError::Missing),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
                 Err(TryLockError::Error(error)) => return Err(io_error(&self.path, error)),
             }
         }
         Err(JournalError::Held)
+    }
+
+    /// An open folder may have been deleted since, and another made in its place.
+    fn is_at(&self, folder: &File) -> bool {
+        let both = folder.metadata().ok().zip(self.path.metadata().ok());
+        both.is_some_and(|(open, current)| open.ino() == current.ino())
+    }
+
+    fn is_locked(&self) -> bool {
+        File::open(&self.path).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 
     fn claim(self) -> Result<Claimed, JournalError> {
@@ -250,7 +259,9 @@ impl Store for Folder {
 
     async fn get(&self, id: &str) -> Result<Option<Stored>, JournalError> {
         let place = self.place(id);
-        blocking(move || Ok(place.stored())).await
+        // Unlike a listing, this also notices a keeper that has not written its address yet.
+        blocking(move || Ok(place.stored().map(|it| Stored { is_held: place.is_locked(), ..it })))
+            .await
     }
 
     async fn named(&self, cwd: &str, name: &str) -> Result<Option<Stored>, JournalError> {

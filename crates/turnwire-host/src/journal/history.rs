@@ -35,6 +35,9 @@ pub struct Created {
     /// The system prompt that the client gave.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system_prompt: Option<Json>,
+    /// The session that it is a fork of, whose past the agent remembers in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
 }
 
 /// A session's state, folded from the landmarks of its journal.
@@ -48,7 +51,8 @@ pub struct History {
     title: Option<String>,
     pub(crate) children: BTreeSet<String>,
     pub(crate) turns: u64,
-    was_imported: bool,
+    /// Whether it was imported or forked.
+    has_earlier_past: bool,
     /// Of every prompt that it has had.
     pub(crate) keys: HashSet<String>,
     pub(crate) running: Option<Running>,
@@ -86,11 +90,12 @@ impl History {
         }
         match entry {
             Entry::SessionCreated(payload) => {
-                (self.created, self.settings) =
-                    (payload.decode().unwrap_or_default(), Settings::read(payload));
+                self.created = serde_json::from_str(payload.as_str()).unwrap_or_default();
+                self.settings = Settings::read(payload);
+                self.has_earlier_past = self.created.forked_from.is_some();
             }
             Entry::HistoryLoaded(payload) => {
-                (self.was_imported, self.settings) = (true, Settings::read(payload))
+                (self.has_earlier_past, self.settings) = (true, Settings::read(payload))
             }
             Entry::SessionReopened(payload) => {
                 self.created.agent_session_id =
@@ -155,12 +160,12 @@ impl History {
 
     /// Whether it has had no prompt, here or in the agent's own past.
     pub fn is_blank(&self) -> bool {
-        self.keys.is_empty() && !self.was_imported
+        self.keys.is_empty() && !self.has_earlier_past
     }
 
     /// Whether the agent has never had a turn in it.
     pub(crate) fn is_new_to_agent(&self) -> bool {
-        self.turns == 0 && !self.was_imported
+        self.turns == 0 && !self.has_earlier_past
     }
 
     /// The record that ends the running turn, in a journal whose last offset is `head`.

@@ -85,17 +85,30 @@ impl Settings {
         }
     }
 
+    /// Whether the result of a `session/set_*` request shows another value than was asked for.
+    pub fn contradicts(result: &Json, params: &Json) -> bool {
+        let decoded = |value: Option<Json>| value?.decode::<serde_json::Value>().ok();
+        Self::read(result).each_option().iter().any(|option| {
+            option.get_text("id") == params.get_text("configId")
+                && decoded(option.get("currentValue")) != decoded(params.get("value"))
+        })
+    }
+
     /// The requests, less their session id, that turn `current` into these. The mode comes last,
     /// since a change of model may reset it.
     pub fn requests_from(&self, current: &Self) -> Vec<(&'static str, Json)> {
         let (offered, mut requests) = (current.each_option(), Vec::new());
-        for option in self.each_option() {
+        let (mode_option, mut options) = (self.mode_option(), self.each_option());
+        options.sort_by_key(|option| Some(option) == mode_option.as_ref());
+        for option in options {
+            let is_only_mode = self.modes.is_none() && Some(&option) == mode_option.as_ref();
             let value = option.get("currentValue");
             let now = offered.iter().find(|it| it.get_text("id") == option.get_text("id"));
-            // An option that the agent no longer lists has no effect left to restore.
+            // Any other option that the agent no longer lists has no effect left to restore.
             let differs = match now {
+                _ if is_only_mode && !requests.is_empty() => true,
                 Some(now) => now.get("currentValue") != value,
-                None => current.options.is_none(),
+                None => is_only_mode || current.options.is_none(),
             };
             if differs {
                 let kind = option.get_text("type").filter(|kind| kind == "boolean");

@@ -53,6 +53,8 @@ pub(super) enum Awaiting {
     /// `session/new` or `session/fork`.
     Birth(Call),
     Opening(Arc<str>),
+    /// An opening by `session/load`.
+    Load(Arc<str>),
     Prompt(Arc<str>),
     Nothing,
 }
@@ -60,6 +62,13 @@ pub(super) enum Awaiting {
 impl AgentLink {
     pub fn request(&mut self, purpose: Awaiting, method: &str, params: &Json) {
         self.out.request(&self.calls.open(purpose), method, params);
+    }
+
+    /// A late response must not reach another session that comes to have this id.
+    pub fn forget_calls(&mut self, session: &str) {
+        let is_its = |purpose: &Awaiting| matches!(purpose, Awaiting::Opening(it) | Awaiting::Load(it) | Awaiting::Prompt(it) if **it == *session);
+        let ids: Vec<_> = self.calls.iter().filter(|it| is_its(it.1)).map(|it| it.0).collect();
+        ids.into_iter().for_each(|id| _ = self.calls.complete(&id.into()));
     }
 
     pub fn supports(&self, method: &str) -> bool {
@@ -100,7 +109,8 @@ impl Keeper {
         {
             let sent = match (call.method.as_str(), &call.id, &self.agent.greeting) {
                 ("initialize", Some(id), Some(greeting)) => {
-                    Ok(self.respond(call.client, id, &Ok(greeting.clone())))
+                    self.respond(call.client, id, &Ok(greeting.clone()));
+                    Ok(())
                 }
                 ("session/new" | "session/fork", Some(_), _) => {
                     self.start_birth(&call, &call.params)
@@ -186,11 +196,16 @@ impl Keeper {
                 .telemetry
                 .record(Decision::Gap, Subject { session: Some(&id), ..Subject::default() });
         };
+        session.late_replay.iter_mut().for_each(|replay| replay.was_heard = true);
         let is_replay = matches!(session.standing, Standing::Reviving | Standing::Restoring(_));
         if is_replay && update.kind() != UpdateKind::AvailableCommandsUpdate {
             return;
         }
-        if session.writer.update(self.now, &update, id != session.agent_id()) {
+        // A stranger may be a subagent that is yet to be announced, if the agent may have any.
+        let is_child = id != session.agent_id()
+            && (session.history.children.contains(&*id)
+                || self.agent.handshake.allows(UpdateKind::SubagentUpdate.gate(), None));
+        if session.writer.update(self.now, &update, is_child) {
             session.history.apply_update(&update.json());
             if let Some(child) = update
                 .json()
@@ -205,6 +220,7 @@ impl Keeper {
 
     fn handle_agent_response(&mut self, id: &Id, result: Result<Json, RpcError>) {
         let is_starting = matches!(self.agent.phase, Phase::Starting);
+        let result = result.map(|result| wire::without_own(&result));
         match self.agent.calls.complete(id) {
             Some(Awaiting::Initialize) if is_starting => {
                 self.handle_greeting(result).unwrap_or_else(|error| self.stop_agent(error));
@@ -214,6 +230,10 @@ impl Keeper {
             Some(Awaiting::Relay(call, session)) => self.handle_relayed(&call, session, result),
             Some(Awaiting::Birth(call)) => self.handle_birth(call, result),
             Some(Awaiting::Opening(session)) => self.handle_opening(&session, result),
+            Some(Awaiting::Load(session)) => match result {
+                Ok(result) => self.handle_loaded(session, result),
+                failure => self.handle_opening(&session, failure),
+            },
             Some(Awaiting::Prompt(session)) => self.end_turn(&session, result),
             _ => {}
         }
@@ -256,15 +276,19 @@ impl Keeper {
             match purpose {
                 Awaiting::Relay(call, _) => self.fail(&call, error.clone()),
                 Awaiting::Birth(call) => self.handle_birth(call, Err(error.clone())),
-                Awaiting::Opening(session) => self.handle_opening(&session, Err(error.clone())),
+                Awaiting::Opening(session) | Awaiting::Load(session) => {
+                    self.handle_opening(&session, Err(error.clone()))
+                }
                 _ => {}
             }
         }
         for name in self.sessions.keys().cloned().collect::<Vec<_>>() {
             self.end_turn(&name, Err(error.clone()));
             self.settle_questions(&name, "agent");
-            let session = self.sessions.get_mut(&name).expect("it was just listed");
-            if !session.is_importing() {
+            if self.sessions.get(&name).is_some_and(|it| it.late_replay.is_some()) {
+                self.handle_opening(&name, Err(error.clone()));
+            }
+            if let Some(session) = self.sessions.get_mut(&name).filter(|it| !it.is_importing()) {
                 session.standing = Standing::Closed;
             }
         }

@@ -48,10 +48,10 @@ impl Keeper {
         match (self.clients.get_mut(&client), method.as_str(), &id) {
             (None, INTRODUCE, Some(id)) => self.introduce(client, id, &params),
             (None, ..) => self.effects.push_back(Effect::Disconnect(client)),
-            (Some(known), AUTHENTICATED, _) => {
+            (Some(known), AUTHENTICATED, None) => {
                 Arc::make_mut(&mut known.introduction).authenticate = params.given("params");
             }
-            (Some(_), "$/cancel_request", _) => self.withdraw_for_client(client, &params),
+            (Some(_), "$/cancel_request", None) => self.withdraw_for_client(client, &params),
             (Some(known), ..) => {
                 let sender = known.introduction.clone();
                 self.dispatch(Call { client, sender, id, method, params: params.compact() });

@@ -7,7 +7,7 @@ use futures_util::{
     future::BoxFuture,
     stream::{FuturesUnordered, SelectAll},
 };
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use turnwire::{
     CloseReason, Json, Request, RpcError, Transport,
@@ -18,7 +18,10 @@ use turnwire::{
     transport::{Frame, FrameReader, Outbox},
 };
 
-use super::{ClientId, Effect, Keeper, Need, feed::MAX_UNSENT_BYTES};
+use super::{
+    ClientId, Effect, Keeper, Need,
+    feed::{FEED_BYTES, MAX_UNSENT_BYTES},
+};
 use crate::{
     Launcher, Process,
     host::{Frames, frames},
@@ -27,6 +30,11 @@ use crate::{
 
 const READ_BYTES: usize = 256 << 10;
 const MAX_CLIENTS: usize = 4096;
+/// An agent that leaves this much of its input unread is ended.
+const MAX_UNREAD_BYTES: usize = 256 << 20;
+const PAUSE: Duration = Duration::from_millis(200);
+/// How long an agent may go on after its input has ended. A process is killed well before.
+const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
 /// What a keeper works with.
 #[derive(Clone)]
@@ -47,6 +55,7 @@ struct Driver {
     parts: Parts,
     agent: Option<Outbox>,
     agent_reader: Option<Box<dyn FrameReader>>,
+    agents_started: u64,
     clients: HashMap<ClientId, Outbox>,
     journals: HashMap<Arc<str>, Arc<dyn Journal>>,
     running: FuturesUnordered<BoxFuture<'static, Outcome>>,
@@ -69,6 +78,7 @@ impl Parts {
             parts: self,
             agent: None,
             agent_reader: None,
+            agents_started: 0,
             clients: HashMap::new(),
             journals: HashMap::new(),
             running: FuturesUnordered::new(),
@@ -151,7 +161,10 @@ impl Driver {
 
     fn handle_agent(&mut self, frames: &mut Vec<Frame>, read: Result<(), CloseReason>) {
         let handled = frames.drain(..).try_for_each(|frame| match Message::parse(frame) {
-            Ok(message) => Ok(self.keeper.handle_agent(message)),
+            Ok(message) => {
+                self.keeper.handle_agent(message);
+                Ok(())
+            }
             Err(Malformed::Broken { at }) => Err(CloseReason::BrokenFrame { at }),
             Err(_) => Ok(()),
         });
@@ -173,6 +186,12 @@ impl Driver {
 
     fn step(&mut self) {
         loop {
+            if self.agent.as_ref().is_some_and(|agent| agent.queued_bytes() > MAX_UNREAD_BYTES)
+                && self.keeper.agent.is_ready()
+            {
+                self.keeper
+                    .stop_agent(RpcError::internal("The agent left 256 MiB of input unread"));
+            }
             self.keeper.advance();
             self.flush();
             let Some(first) = self.keeper.poll_effect() else { return };
@@ -192,8 +211,10 @@ impl Driver {
         let mut full = Vec::new();
         for (client, frames) in self.keeper.to_clients() {
             if let Some(outbox) = self.clients.get(&client) {
+                // After a whole helping there may be more, even if another thread has sent it already.
+                let may_want_more = frames.len() >= FEED_BYTES;
                 _ = outbox.push(|batch| batch.take_from(frames));
-                full.extend(outbox.is_full().then(|| (client, outbox.clone())));
+                full.extend((may_want_more || outbox.is_full()).then(|| (client, outbox.clone())));
             }
             frames.clear();
         }
@@ -224,6 +245,7 @@ impl Driver {
             Effect::StartAgent(launch, client) => {
                 match self.parts.launcher.start(&launch, &client.environment) {
                     Ok((agent, pid)) => {
+                        self.agents_started += 1;
                         (self.agent, self.agent_reader) =
                             (Some(Outbox::start(agent.writer)), Some(agent.reader));
                         self.keeper.handle_agent_started(pid.and_then(Process::find));
@@ -234,6 +256,15 @@ impl Driver {
             Effect::StopAgent => {
                 self.flush();
                 self.agent.iter().for_each(Outbox::hang_up);
+                let stopped = self.agents_started;
+                self.start(sleep(STOP_PATIENCE), move |driver, ()| {
+                    if driver.agents_started == stopped {
+                        driver.handle_agent(&mut Vec::new(), Err(CloseReason::Closed));
+                    }
+                });
+            }
+            Effect::Pause(name) => {
+                self.start(sleep(PAUSE), move |driver, ()| driver.keeper.handle_paused(&name));
             }
             Effect::Claim(name) => {
                 let (id, address) = (name.clone(), self.keeper.address.clone());

@@ -15,7 +15,7 @@ use super::{Call, ClientId, Effect, Keeper, Read, session::Session};
 use crate::journal::{JournalError, Segment};
 
 /// How much a client is given at a time.
-const FEED_BYTES: usize = 128 << 10;
+pub(super) const FEED_BYTES: usize = 128 << 10;
 /// How far a reader may lag and still share what was just committed, in place of reading the disk.
 const MAX_BACKLOG_BYTES: usize = 2 << 20;
 /// How much that is in no journal may wait for a stalled client, before its link is closed.
@@ -50,7 +50,7 @@ impl Attachment {
     }
 
     fn feed(&mut self, session: &Session, out: &mut Batch) {
-        self.release_deferred(out);
+        self.release_deferred(session, out);
         while out.len() < FEED_BYTES
             && let Some(segment) = self.backlog.pop_front()
         {
@@ -58,33 +58,38 @@ impl Attachment {
             for line in segment.lines(self.next) {
                 line.notify(session.quoted_id.as_str(), out);
                 self.next += 1;
-                self.release_deferred(out);
+                self.release_deferred(session, out);
             }
         }
     }
 
     #[inline]
-    fn release_deferred(&mut self, out: &mut Batch) {
-        while self.deferred.front().is_some_and(|(after, _)| *after < self.next) {
+    fn release_deferred(&mut self, session: &Session, out: &mut Batch) {
+        // A reader that skips history may start ahead of the disk.
+        let reached = session.committed.min(self.next - 1);
+        while self.deferred.front().is_some_and(|(after, _)| *after <= reached) {
             let (_, frames) = self.deferred.pop_front().expect("it was just seen");
             self.deferred_bytes -= frames.len();
             out.append(&frames);
         }
     }
 
-    /// Ends it. Requests whose responses waited for records that will not come get `error`.
-    fn end(self, out: &mut Batch, error: Option<&RpcError>) {
-        for (_, frames) in self.deferred {
-            pass_responses(&frames, out, error);
-        }
+    fn defer(&mut self, after: u64, frames: Batch) {
+        self.deferred_bytes += frames.len();
+        let place = self.deferred.partition_point(|(other, _)| *other <= after);
+        self.deferred.insert(place, (after, frames));
     }
 }
 
-/// Passes on the responses among `frames`, as errors if one is given.
-pub(super) fn pass_responses(frames: &Batch, out: &mut Batch, error: Option<&RpcError>) {
+/// Passes on the frames that somebody waits for: requests, and responses, as errors if one is given.
+pub(super) fn pass_calls(frames: &Batch, out: &mut Batch, error: Option<&RpcError>) {
     for frame in frames.frames() {
-        if let Ok(Message::Response { id, result }) = Message::parse(frame) {
-            out.response(&id, &error.cloned().map_or(result, Err));
+        match Message::parse(frame) {
+            Ok(Message::Response { id, result }) => {
+                out.response(&id, &error.cloned().map_or(result, Err));
+            }
+            Ok(request @ Message::Request { .. }) => out.message(&request),
+            _ => {}
         }
     }
 }
@@ -220,7 +225,14 @@ impl Keeper {
         }
         let journal = &session.history.created.journal;
         let attached = object! { "sessionId": &**name, "request": request.as_json(), "journal": journal, "from": from };
-        client.out.notification(wire::ATTACHED, &attached);
+        let mut announcement = Batch::default();
+        announcement.notification(wire::ATTACHED, &attached);
+        // An offset that is not on disk yet could be given out again after a crash.
+        if from - 1 > session.committed {
+            attachment.defer(from - 1, announcement);
+        } else {
+            client.out.append(&announcement);
+        }
         let snapshot =
             session.history.snapshot(session.writer.head(), client.introduction.may_drive);
         self.send_in_order(name, client_id, |frames| {
@@ -230,15 +242,17 @@ impl Keeper {
     }
 
     /// With an error, the client is told.
-    pub(super) fn detach(&mut self, client: ClientId, session: &str, error: Option<&RpcError>) {
-        let Some(client) = self.clients.get_mut(&client) else { return };
+    pub(super) fn detach(&mut self, id: ClientId, session: &str, error: Option<&RpcError>) {
+        let Some(client) = self.clients.get_mut(&id) else { return };
         let Some(attachment) = client.attachments.remove(session) else { return };
-        if error.is_some() {
-            client
-                .out
-                .notification(wire::DETACHED, &object! { "sessionId": session, "error": error });
+        let pass_deferred = |out: &mut Batch| {
+            attachment.deferred.iter().for_each(|(_, frames)| pass_calls(frames, out, error));
+        };
+        if error.is_none() {
+            return self.send_in_order(session, id, pass_deferred);
         }
-        attachment.end(&mut client.out, error);
+        client.out.notification(wire::DETACHED, &object! { "sessionId": session, "error": error });
+        pass_deferred(&mut client.out);
     }
 
     /// Sends frames behind the session's records so far, and so not before those are on disk.
@@ -255,8 +269,7 @@ impl Keeper {
         let Some(attachment) = client.attachments.get_mut(name) else {
             return session.send_after_commit(client_id, frames);
         };
-        attachment.deferred_bytes += frames.len();
-        attachment.deferred.push_back((session.writer.head(), frames));
+        attachment.defer(session.writer.head(), frames);
         if attachment.deferred_bytes > MAX_UNSENT_BYTES {
             self.effects.push_back(Effect::Disconnect(client_id));
         }

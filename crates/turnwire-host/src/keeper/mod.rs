@@ -20,7 +20,7 @@ mod stopping;
 mod turns;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -96,6 +96,8 @@ pub enum Effect {
     Release(Arc<str>, bool),
     /// Serve an `fs/*` request inside these roots: [`handle_file`](Keeper::handle_file).
     ServeFile(u64, String, Json, Vec<String>),
+    /// Let a moment pass for this session: [`handle_paused`](Keeper::handle_paused).
+    Pause(Arc<str>),
     /// Close a client's link: [`handle_client_gone`](Keeper::handle_client_gone).
     Disconnect(ClientId),
 }
@@ -123,6 +125,8 @@ pub struct Keeper {
     agent_ids: HashMap<String, Option<Arc<str>>>,
     /// Sessions whose journals are being locked or released, with the calls that wait for that.
     in_transit: HashMap<Arc<str>, Vec<Call>>,
+    /// Those of them that are being deleted.
+    deleting: HashSet<Arc<str>>,
     births: Births,
     /// The agent's requests that went to a client, or to the files.
     asked: RequestTable<Asked>,
@@ -141,6 +145,7 @@ impl Keeper {
             sessions: BTreeMap::new(),
             agent_ids: HashMap::new(),
             in_transit: HashMap::new(),
+            deleting: HashSet::new(),
             births: Births::default(),
             asked: RequestTable::default(),
             effects: VecDeque::new(),

@@ -131,6 +131,10 @@ impl Keeper {
             cwd: call.params.get_text("cwd").unwrap_or_default(),
             additional_directories: call.params.field("additionalDirectories").unwrap_or_default(),
             system_prompt: call.params.given("systemPrompt"),
+            forked_from: call
+                .params
+                .get_text("sessionId")
+                .filter(|_| call.method == "session/fork"),
         }
     }
 
@@ -167,7 +171,11 @@ impl Keeper {
             Err(JournalError::IdTaken) if birth.result.is_none() => {
                 self.fail(&birth.call, JournalError::Held.to_rpc(&name))
             }
-            Err(error) => self.fail(&birth.call, error.to_rpc(&name)),
+            Err(error) => {
+                // What the agent says in that session belongs to no other.
+                self.agent_ids.entry(birth.created.agent_session_id).or_default();
+                self.fail(&birth.call, error.to_rpc(&name));
+            }
         }
         self.create_next();
         self.release_held();

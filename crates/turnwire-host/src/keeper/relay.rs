@@ -185,10 +185,13 @@ impl Keeper {
                     .ok_or_else(|| RpcError::method_not_found(&method))?,
             );
         }
-        let client = asked.client.and_then(|client| self.clients.get_mut(&client));
+        let (client, name) = (asked.client, asked.session.clone());
         let id = self.asked.open(asked);
         match client {
-            Some(client) => client.out.request(&id, &method, &params),
+            // It must not overtake the tool call that it is for, or the session's id.
+            Some(client) => self.send_in_order(name.as_deref().unwrap_or_default(), client, |it| {
+                it.request(&id, &method, &params)
+            }),
             None => {
                 let roots = session.map(|session| session.roots()).unwrap_or_default();
                 self.effects.push_back(Effect::ServeFile(
@@ -249,8 +252,10 @@ impl Keeper {
     pub(super) fn withdraw_requests(&mut self, select: impl Fn(&Id) -> bool) {
         for (id, asked) in self.take_requests(|asked| select(&asked.id)) {
             self.agent.out.response(&asked.id, &Err(RpcError::cancelled()));
-            if let Some(client) = asked.client.and_then(|client| self.clients.get_mut(&client)) {
-                client.out.notification(CANCEL_REQUEST, &object! { "requestId": id });
+            if let Some(client) = asked.client {
+                self.send_in_order(asked.session.as_deref().unwrap_or_default(), client, |it| {
+                    it.notification(CANCEL_REQUEST, &object! { "requestId": id })
+                });
             }
         }
     }

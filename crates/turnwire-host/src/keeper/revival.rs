@@ -10,11 +10,22 @@ use turnwire::{
 };
 
 use super::{
-    Call, Keeper,
+    Call, Effect, Keeper,
     agent::Awaiting,
     session::{Session, Standing},
 };
 use crate::journal::Settings;
+
+/// An agent that never falls silent is not replaying.
+const MAX_PAUSES: u32 = 50;
+
+/// Some agents answer `session/load` and then go on replaying, so a load ends only once its session
+/// has been silent for a moment.
+pub(super) struct LateReplay {
+    result: Json,
+    pub was_heard: bool,
+    pauses: u32,
+}
 
 impl Keeper {
     pub(super) fn advance_opening(&mut self, name: &Arc<str>) {
@@ -59,11 +70,39 @@ impl Keeper {
         for id in session.history.children.iter().chain([&created.agent_session_id]) {
             self.agent_ids.insert(id.clone(), Some(name.clone()));
         }
-        self.agent.request(Awaiting::Opening(name.clone()), method, &params);
+        let purpose = if *method == "session/load" { Awaiting::Load } else { Awaiting::Opening };
+        self.agent.request(purpose(name.clone()), method, &params);
     }
 
-    pub(super) fn handle_opening(&mut self, name: &Arc<str>, result: Result<Json, RpcError>) {
+    pub(super) fn handle_loaded(&mut self, name: Arc<str>, result: Json) {
+        let Some(session) = self.sessions.get_mut(&name) else { return };
+        session.late_replay =
+            Some(LateReplay { result: result.compact(), was_heard: false, pauses: 0 });
+        self.effects.push_back(Effect::Pause(name));
+    }
+
+    /// A pause has ended.
+    pub fn handle_paused(&mut self, name: &Arc<str>) {
+        let replay = self.sessions.get_mut(name).and_then(|it| it.late_replay.as_mut());
+        let Some(replay) = replay else { return };
+        replay.pauses += 1;
+        if std::mem::take(&mut replay.was_heard) && replay.pauses < MAX_PAUSES {
+            return self.effects.push_back(Effect::Pause(name.clone()));
+        }
+        let result = replay.result.clone();
+        self.handle_opening(name, Ok(result));
+    }
+
+    pub(super) fn handle_opening(&mut self, name: &Arc<str>, mut result: Result<Json, RpcError>) {
         let Some(session) = self.sessions.get_mut(name) else { return };
+        session.late_replay = None;
+        if let Standing::Restoring(requests) = &mut session.standing
+            && let Some((_, params)) = requests.pop_front()
+            && result.as_ref().is_ok_and(|result| Settings::contradicts(result, &params))
+        {
+            let option = params.get_text("configId").unwrap_or_default();
+            result = Err(RpcError::internal(format!("the agent did not change `{option}`")));
+        }
         match (std::mem::replace(&mut session.standing, Standing::Closed), result) {
             (Standing::Importing, Err(error)) => self.drop_session(name, &error, true),
             (Standing::Importing, Ok(result)) => {
@@ -98,13 +137,9 @@ impl Keeper {
         }
     }
 
-    pub(super) fn restore(
-        &mut self,
-        name: &Arc<str>,
-        mut requests: VecDeque<(&'static str, Json)>,
-    ) {
+    pub(super) fn restore(&mut self, name: &Arc<str>, requests: VecDeque<(&'static str, Json)>) {
         let session = self.sessions.get_mut(name).expect("the caller found it");
-        if let Some((method, params)) = requests.pop_front() {
+        if let Some((method, params)) = requests.front().cloned() {
             session.standing = Standing::Restoring(requests);
             let params = params.with("sessionId", session.agent_id());
             return self.agent.request(Awaiting::Opening(name.clone()), method, &params);

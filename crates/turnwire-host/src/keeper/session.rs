@@ -13,6 +13,7 @@ use turnwire::{
 
 use super::{
     Call, ClientId, Effect, Keeper,
+    revival::LateReplay,
     turns::{Prompt, Turn},
 };
 use crate::journal::{History, JournalError, Segment, Summary, Writer};
@@ -30,6 +31,7 @@ pub(super) struct Session {
     /// Frames for clients that are not attached: those for after the running commit, and the next.
     after_commit: [Vec<(ClientId, Batch)>; 2],
     pub standing: Standing,
+    pub late_replay: Option<LateReplay>,
     /// The `mcpServers` and `_meta` that a client last opened it with. They may hold secrets.
     pub opening: Json,
     /// Calls that wait until the agent has it open.
@@ -50,7 +52,7 @@ pub(super) enum Standing {
     Importing,
     /// Its replay is not recorded again.
     Reviving,
-    /// Its settings are being put back; these requests remain.
+    /// Its settings are being put back; the first of these requests is with the agent.
     Restoring(VecDeque<(&'static str, Json)>),
     Open,
 }
@@ -67,6 +69,7 @@ impl Session {
             summary,
             after_commit: Default::default(),
             standing: Standing::Closed,
+            late_replay: None,
             opening: object! {},
             blocked: Vec::new(),
             queue: VecDeque::new(),

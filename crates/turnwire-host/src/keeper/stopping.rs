@@ -7,7 +7,7 @@ use turnwire::{RpcError, proto::object};
 use super::{
     Call, Effect, Keeper,
     agent::{Awaiting, Phase},
-    feed::pass_responses,
+    feed::pass_calls,
     session::Standing,
 };
 use crate::journal::JournalError;
@@ -81,7 +81,7 @@ impl Keeper {
             self.clients
                 .get_mut(&client)
                 .into_iter()
-                .for_each(|it| pass_responses(&frames, &mut it.out, Some(error)));
+                .for_each(|it| pass_calls(&frames, &mut it.out, Some(error)));
         }
         session.blocked.iter().for_each(|call| self.fail(call, error.clone()));
         session
@@ -89,15 +89,18 @@ impl Keeper {
             .values()
             .for_each(|id| self.agent.out.response(id, &Err(RpcError::cancelled())));
         self.agent_ids.values_mut().for_each(|it| _ = it.take_if(|it| **it == *name));
+        self.agent.forget_calls(name);
         self.in_transit.entry(session.id.clone()).or_default();
+        self.deleting.extend(is_deleted.then(|| session.id.clone()));
         self.effects.push_back(Effect::Release(session.id, is_deleted));
     }
 
     /// A journal has been unlocked or deleted.
     pub fn handle_released(&mut self, name: &str, result: Result<(), JournalError>) {
+        let was_deleted = self.deleting.remove(name);
         for call in self.in_transit.remove(name).unwrap_or_default() {
             match (&call.id, call.method.as_str()) {
-                (Some(id), "session/delete") => {
+                (Some(id), "session/delete") if was_deleted => {
                     self.respond(
                         call.client,
                         id,

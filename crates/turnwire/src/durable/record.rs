@@ -30,10 +30,10 @@ macro_rules! entries {
         }
 
         impl Entry {
-            /// Reads any kind but an update.
+            /// Reads any kind but an update. What it only carries may nest to any depth.
             pub fn read(kind: &str, payload: Json) -> Result<Self, JsonError> {
                 Ok(match kind {
-                    $($kind => Self::$variant(payload.decode()?),)*
+                    $($kind => Self::$variant(serde_json::from_str(payload.as_str())?),)*
                     _ => Self::Unknown(kind.into(), payload),
                 })
             }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, client::Policy};
+use crate::{Json, RpcError, client::Policy};
 
 /// The extension's version, which is also that of a keeper's socket.
 pub const VERSION: u64 = 1;
@@ -195,4 +195,14 @@ pub fn others_meta(meta: &Json) -> Option<Json> {
 /// The session that a call is for. For a subagent's child session, that is its root.
 pub fn session_of(params: &Json) -> Option<String> {
     own(params).and_then(|own| own.get_text("root")).or_else(|| params.get_text("sessionId"))
+}
+
+/// Refuses to open, close or delete a child session, since that would happen to its root.
+pub fn check_child_call(method: &str, params: &Json) -> Result<(), RpcError> {
+    let is_for_roots =
+        matches!(method, "session/load" | "session/resume" | "session/close" | "session/delete");
+    if is_for_roots && session_of(params) != params.get_text("sessionId") {
+        return Err(RpcError::invalid_params("A subagent's session comes and goes with its root"));
+    }
+    Ok(())
 }

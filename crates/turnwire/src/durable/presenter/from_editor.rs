@@ -61,6 +61,7 @@ impl Presenter {
             _ => {}
         }
         let mut params = self.addressed(params);
+        wire::check_child_call(method, &params)?;
         if let Some(cwd) = self.options.cwd.as_ref().filter(|_| method.starts_with("session/"))
             && params.get_text("cwd").is_some()
         {

@@ -49,7 +49,8 @@ impl Presenter {
                     .asked
                     .iter()
                     .find(|(_, it)| matches!(it, Asked::Call(call) if *call == id));
-                if let Some((shown_as, _)) = asked {
+                if let Some(shown_as) = asked.map(|(shown_as, _)| shown_as) {
+                    self.asked.complete(&shown_as.into());
                     self.out.notification(CANCEL_REQUEST, &object! { "requestId": shown_as });
                 }
             }

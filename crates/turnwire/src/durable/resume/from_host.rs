@@ -59,15 +59,15 @@ impl Resume {
         match method.as_str() {
             wire::HEARTBEAT => {}
             wire::RECORD => {
-                let entry =
-                    Entry::read(&params.field::<String>("kind")?, params.field("payload")?)?;
+                let payload = params.given("payload").unwrap_or_else(Json::null);
+                let entry = Entry::read(&params.field::<String>("kind")?, payload)?;
                 let record =
                     Record { offset: params.field("offset")?, ts: params.field("ts")?, entry };
                 self.handle_record(&session()?, record);
             }
             wire::ATTACHED => self.handle_attached(&session()?, &params)?,
             wire::CAUGHT_UP => {
-                let snapshot: Snapshot = params.decode()?;
+                let snapshot: Snapshot = serde_json::from_str(params.as_str())?;
                 let tracked = self.sessions.get_mut(&snapshot.session_id);
                 if let Some(tracked) = tracked.filter(|it| it.attachment == Attachment::Attached) {
                     tracked.had_prompt |= !snapshot.is_blank;
@@ -81,7 +81,10 @@ impl Resume {
             CANCEL_REQUEST => {
                 let target = params.get("requestId").and_then(Id::from_json);
                 let withdrawn = self.asked.iter().find(|(_, id)| Some(*id) == target.as_ref());
-                self.events.extend(withdrawn.map(|(id, _)| Event::Withdrawn { id: *id }));
+                if let Some(id) = withdrawn.map(|(id, _)| *id) {
+                    self.asked.remove(&id);
+                    self.events.push_back(Event::Withdrawn { id });
+                }
             }
             _ => self.events.push_back(Event::Notification { method, params }),
         }
@@ -161,6 +164,8 @@ impl Place {
         struct Meta {
             turnwire: Place,
         }
-        Ok(update.meta().unwrap_or_else(Json::null).decode::<Meta>()?.turnwire)
+        // The agent's part of `_meta` may be beyond decoding.
+        let meta = update.meta().unwrap_or_else(Json::null);
+        meta.decode::<Meta>().map(|meta| meta.turnwire).or_else(|_| meta.field("turnwire"))
     }
 }
