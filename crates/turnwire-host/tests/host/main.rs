@@ -1,0 +1,17 @@
+//! The host, its keepers and its journals, through their public interfaces.
+
+mod attaching;
+mod folder;
+mod greeting;
+mod keeping;
+mod listing;
+mod offsets;
+mod prompts;
+mod questions;
+mod relaying;
+mod revival;
+mod rules;
+mod stores;
+mod storing;
+mod subagents;
+mod support;

@@ -1,0 +1,86 @@
+//! Files, terminals and unknown methods.
+
+use crate::support::*;
+
+const READ: &str = "fs/read_text_file";
+
+#[tokio::test(start_paused = true)]
+async fn files_go_to_the_starting_editor_and_then_to_the_keeper() {
+    let (project, outside) =
+        (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let file = project.path().join("a.txt");
+    std::fs::write(&file, "saved").unwrap();
+    let mut world = World::new();
+    world.client_capabilities = json!({ "fs": { "readTextFile": true } });
+    let (mut editor, mut agent) = world.editor().await;
+    let new = editor.request("session/new", json!({ "cwd": project.path(), "mcpServers": [] }));
+    agent.serve("session/new", json!({ "sessionId": "s1" })).await;
+    editor.result(new).await;
+    let mut other = world.joiner().await;
+    let params = json!({ "sessionId": "s1", "path": file });
+
+    let read = agent.request(READ, params.clone());
+    editor.serve(READ, json!({ "content": "unsaved" })).await;
+    assert_eq!(agent.result(read).await["content"], "unsaved");
+
+    let pending = agent.request(READ, params.clone());
+    editor.expect(READ).await;
+    drop(editor);
+    assert_eq!(agent.result(pending).await["content"], "saved");
+    assert_eq!(agent.call(READ, params.clone()).await["content"], "saved");
+    agent.fail(READ, json!({ "sessionId": "s1", "path": outside.path() })).await;
+    assert_eq!(agent.fail("fs/write_text_file", params).await["code"], -32601);
+    assert_eq!(other.story().await, NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agents_request_does_not_overtake_its_updates() {
+    let mut world = World::new();
+    let (mut editor, mut agent) = world.session().await;
+    agent.say("s1", "first");
+    agent.request("_vendor/ask", json!({ "sessionId": "s1" }));
+    assert_eq!(editor.story().await, ["first", "_vendor/ask"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn unknown_methods_pass_both_ways() {
+    let (mut editor, mut agent) = World::new().session().await;
+    for params in [json!({ "sessionId": "s1" }), json!({ "n": 1 })] {
+        for _ in 0..2 {
+            let call = editor.request("_vendor/call", params.clone());
+            assert_eq!(agent.serve("_vendor/call", json!(7)).await, params);
+            assert_eq!(editor.result(call).await, 7);
+            editor.notify("_vendor/note", params.clone());
+            assert_eq!(agent.expect("_vendor/note").await["params"], params);
+            std::mem::swap(&mut editor, &mut agent);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_relayed_request_fails_when_its_receiver_goes() {
+    let mut world = World::new();
+    let (mut editor, mut agent) = world.session().await;
+    let mut other = world.joiner().await;
+    let asked = agent.request("_vendor/ask", json!({ "sessionId": "s1" }));
+    editor.expect("_vendor/ask").await;
+    drop(editor);
+    assert_says(&agent.error(asked).await, "client left");
+    let call = other.request("_vendor/call", json!({ "sessionId": "s1" }));
+    agent.expect("_vendor/call").await;
+    drop(agent);
+    assert_eq!(other.error(call).await["data"]["cause"], "agent_ended");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_editor_that_ignores_withdrawn_requests_can_still_be_asked() {
+    let (mut editor, mut agent) = World::new().session().await;
+    for _ in 0..17 {
+        for _ in 0..1000 {
+            let id = agent.request("_vendor/ask", json!({}));
+            agent.notify("$/cancel_request", json!({ "requestId": id }));
+        }
+        assert_eq!(editor.drain().await.len(), 2000);
+        assert_eq!(agent.drain().await.len(), 1000);
+    }
+}
