@@ -123,6 +123,15 @@ impl Resume {
             pending.tries += 1;
             return self.send_again(request, &error.message);
         }
+        // It crossed the news that its blank session had gone, and waits for that to be made anew.
+        let tracked = pending.session.as_ref().and_then(|session| self.sessions.get(session));
+        if matches!(result, Err(RpcError { code: RpcError::NOT_FOUND, .. }))
+            && pending.origin == Origin::Request
+            && tracked.is_some_and(|it| !it.had_prompt && it.attachment == Attachment::Attaching)
+        {
+            pending.is_sent = false;
+            return;
+        }
         let Some(pending) = self.remove(request) else { return };
         match (&mut result, pending.method.as_str()) {
             (Err(error), _) if pending.origin == Origin::Reattachment => {
