@@ -1,0 +1,15 @@
+//! Durable sessions on the real binary, with crashes on every side.
+
+mod crashes;
+mod damage;
+mod editor;
+mod keepers;
+mod login;
+mod machine;
+mod permissions;
+mod privacy;
+mod revival;
+mod sharing;
+#[allow(dead_code, unused_imports, reason = "the other test binary uses the rest")]
+#[path = "../cli/support/mod.rs"]
+mod support;
