@@ -27,6 +27,11 @@ impl Approver {
         Self { policy, keyboard: policy.is_none().then(Keyboard::open).flatten() }
     }
 
+    /// What decides, unless a person does.
+    pub fn policy(&self) -> Option<Policy> {
+        self.keyboard.is_none().then(|| self.policy.unwrap_or(Policy::None))
+    }
+
     pub async fn answer(
         &mut self,
         request: PermissionRequest,
@@ -86,25 +91,36 @@ impl Approver {
             (None, Some(keyboard)) => loop {
                 keyboard.discard_typeahead();
                 screen.menu(options);
+                screen.ask();
                 screen.drain().await?;
                 let answer = keyboard.line().await;
                 screen.answered(answer.is_some());
-                let answer = answer.unwrap_or_default().trim().to_lowercase();
-                let numbered =
-                    answer.parse().ok().and_then(|n: usize| options.get(n.checked_sub(1)?));
-                match (answer.as_str(), numbered) {
-                    (_, Some(option)) => return Ok((Some(option.clone()), "")),
-                    ("y" | "yes", _) => break (Policy::All, ""),
-                    ("n" | "no" | "", _) => break (Policy::None, ""),
-                    _ => {}
+                let answer = answer.filter(|answer| !answer.trim().is_empty());
+                if let Some(decision) = interpret(answer.as_deref().unwrap_or("no"), options) {
+                    return Ok(decision);
                 }
             },
         };
-        let chosen = policy.choose(kind, options);
-        let is_thwarted = policy.allows(kind) && !chosen.is_some_and(PermissionChoice::allows);
-        let why = if is_thwarted { "the agent offers no way to allow it once" } else { why };
-        Ok((chosen.cloned(), why))
+        Ok(apply(policy, kind, options, why))
     }
+}
+
+/// What a person means by a line, if it is an answer.
+pub fn interpret(line: &str, options: &[PermissionChoice]) -> Option<Decision> {
+    match line.trim().to_lowercase().as_str() {
+        "y" | "yes" => Some(apply(Policy::All, "", options, "")),
+        "n" | "no" => Some(apply(Policy::None, "", options, "")),
+        number => {
+            let option = options.get(number.parse::<usize>().ok()?.checked_sub(1)?)?;
+            Some((Some(option.clone()), ""))
+        }
+    }
+}
+
+fn apply(policy: Policy, kind: &str, options: &[PermissionChoice], why: &'static str) -> Decision {
+    let chosen = policy.choose(kind, options);
+    let is_thwarted = policy.allows(kind) && !chosen.is_some_and(PermissionChoice::allows);
+    (chosen.cloned(), if is_thwarted { "the agent offers no way to allow it once" } else { why })
 }
 
 struct Keyboard {

@@ -54,6 +54,8 @@ pub enum Command {
     /// Run one turn, and stream the agent's message to standard output
     #[command(after_help = RUN_HELP)]
     Run(Box<RunOptions>),
+    #[command(flatten)]
+    Sessions(crate::sessions::Command),
     /// Be an agent with durable sessions, for an editor to launch
     #[command(after_help = "Example: turnwire acp -- claude-agent-acp")]
     Acp(crate::acp::Options),
@@ -73,6 +75,7 @@ const RUN_HELP: &str = "\
 Examples:
   turnwire run --agent claude \"Fix the failing test\"
   git diff | turnwire run --json --approve reads -- ./my-agent --acp
+  turnwire run --agent codex --session fix --detach \"Upgrade the dependencies\"
 
 Exit status: 0 the turn ended, 1 failure, 2 usage, 3 it stopped early, 124 timeout, 130 Ctrl-C.";
 
@@ -80,6 +83,12 @@ Exit status: 0 the turn ended, 1 failure, 2 usage, 3 it stopped early, 124 timeo
 pub struct RunOptions {
     /// What to ask. Standard input is read only without it, or with `-`
     pub prompt: Option<String>,
+    /// Use this directory's durable session of that name, made on first use
+    #[arg(long, value_name = "NAME", conflicts_with = "client_tools", value_parser = session_name)]
+    pub session: Option<String>,
+    /// Return once the prompt is on disk, and leave the turn running
+    #[arg(long, requires = "session", conflicts_with = "timeout")]
+    pub detach: bool,
     /// Print one JSON object a line: every update, permission and the turn's end
     #[arg(long)]
     pub json: bool,
@@ -111,7 +120,7 @@ pub struct RunOptions {
     pub agent: AgentChoice,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Approve {
     /// Reject everything
     None,
@@ -119,14 +128,17 @@ pub enum Approve {
     Reads,
     /// Allow everything, each time once
     All,
+    /// Leave requests to whoever attaches. It needs --session, and is the default with --detach
+    Wait,
 }
 
-impl From<Approve> for Policy {
-    fn from(approve: Approve) -> Self {
-        match approve {
-            Approve::None => Self::None,
-            Approve::Reads => Self::Reads,
-            Approve::All => Self::All,
+impl Approve {
+    pub fn policy(self) -> Option<Policy> {
+        match self {
+            Self::None => Some(Policy::None),
+            Self::Reads => Some(Policy::Reads),
+            Self::All => Some(Policy::All),
+            Self::Wait => None,
         }
     }
 }
@@ -139,6 +151,11 @@ pub struct AgentChoice {
     /// The agent's own command, in place of --agent
     #[arg(last = true, value_name = "AGENT")]
     pub command: Vec<OsString>,
+}
+
+fn session_name(text: &str) -> Result<String, &'static str> {
+    let is_valid = (1..=256).contains(&text.len()) && !text.contains(char::is_control);
+    is_valid.then(|| text.into()).ok_or("a name has 1 to 256 bytes, and no control characters")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -1,5 +1,7 @@
 //! Exit statuses.
 
+use std::io;
+
 use turnwire::StopReason;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +28,11 @@ impl From<&StopReason> for Status {
 
 impl From<&anyhow::Error> for Status {
     fn from(error: &anyhow::Error) -> Self {
-        if error.is::<Usage>() { Self::Usage } else { Self::Failure }
+        match error.downcast_ref().map(io::Error::kind) {
+            Some(io::ErrorKind::BrokenPipe) => Self::BrokenPipe,
+            _ if error.is::<Usage>() => Self::Usage,
+            _ => Self::Failure,
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! This machine's durable sessions: its host, and what its keepers run.
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use anyhow::Context;
-use turnwire::Transport;
-use turnwire_host::{Environment, Host, KeeperProcess, Launch, Launcher};
+use turnwire::{Transport, durable::Resumer};
+use turnwire_host::{Environment, Host, KeeperProcess, Launch, Launcher, Visitor};
 
 use crate::{
     agents::{self, AgentSpec},
@@ -17,6 +17,17 @@ pub fn local() -> anyhow::Result<Host> {
     // Read now: after an upgrade in place, the system no longer knows this program's path.
     let program = std::env::current_exe().context("could not find this program")?;
     Ok(Host::detached(home::state_dir()?, vec![program.into(), "keeper".into()]))
+}
+
+/// The session commands' one way to their host. `agent` is for the sessions that they make.
+pub fn connect(agent: Option<&AgentSpec>) -> anyhow::Result<Resumer> {
+    Ok(Resumer::new(local()?.connector(Visitor::local(agent.map(launch).transpose()?))))
+}
+
+/// A session's directory, as its host spells it.
+pub fn directory(path: &Path) -> Result<String, Usage> {
+    let directory = crate::run::directory(path)?.into_os_string().into_string();
+    directory.map_err(|it| Usage(format!("{it:?} is not UTF-8, so it cannot be recorded")))
 }
 
 /// What is recorded of an agent. Its variables are not: a keeper reads them from `config.toml`.

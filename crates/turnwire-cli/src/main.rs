@@ -10,9 +10,11 @@ mod demo;
 mod exit;
 mod home;
 mod host;
+mod interrupt;
 mod prompt;
 mod render;
 mod run;
+mod sessions;
 mod settings;
 
 use std::{io::Write, process::ExitCode};
@@ -24,8 +26,11 @@ use exit::{Status, Usage};
 
 fn main() -> ExitCode {
     let status = execute(Arguments::read()).unwrap_or_else(|error| {
-        render::report(&error);
-        Status::from(&error)
+        let status = Status::from(&error);
+        if status != Status::BrokenPipe {
+            render::report(&error);
+        }
+        status
     });
     ExitCode::from(status as u8)
 }
@@ -42,7 +47,11 @@ fn execute(arguments: Arguments) -> anyhow::Result<Status> {
 
 async fn dispatch(command: Command) -> anyhow::Result<Status> {
     match command {
-        Command::Run(options) => run::run(*options).await,
+        Command::Run(options) => match options.session.clone() {
+            Some(name) => sessions::run::run(&name, *options).await,
+            None => run::run(*options).await,
+        },
+        Command::Sessions(command) => command.run().await,
         Command::Acp(options) => acp::run(options).await,
         Command::Keeper => host::keep().await,
         Command::DemoAgent => {
@@ -50,12 +59,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Status> {
             Ok(Status::Success)
         }
         Command::Completions { shell } => {
-            match std::io::stdout().write_all(&Arguments::completions(shell)) {
-                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
-                    Ok(Status::BrokenPipe)
-                }
-                written => Ok(written.map(|()| Status::Success)?),
-            }
+            std::io::stdout().write_all(&Arguments::completions(shell))?;
+            Ok(Status::Success)
         }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::str::FromStr;
 
+use anyhow::Context;
 use turnwire::schema::{
     SessionConfigId, SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory,
     SessionConfigOptionValue, SessionConfigSelectOptions, SessionModeId, SessionModeState,
 };
 
-use crate::exit::Usage;
+use crate::{args::RunOptions, exit::Usage};
 
 /// `OPTION=VALUE`.
 #[derive(Clone)]
@@ -22,6 +23,32 @@ pub enum Change {
     Option(SessionConfigId, SessionConfigOptionValue),
 }
 
+/// A session whose settings can be changed.
+pub trait Adjustable {
+    /// Gives all options as they now are, if it changed one.
+    async fn change(&mut self, change: Change) -> anyhow::Result<Option<Vec<SessionConfigOption>>>;
+}
+
+/// Applies `--mode`, then each `--set`.
+pub async fn apply(
+    wishes: &RunOptions,
+    modes: Option<SessionModeState>,
+    mut offered: Vec<SessionConfigOption>,
+    session: &mut impl Adjustable,
+) -> anyhow::Result<()> {
+    // One option, such as the model, may change the others.
+    if let Some(mode) = &wishes.mode {
+        let changed = session.change(Change::mode(mode, modes.as_ref(), &offered)?).await;
+        offered = changed.context("could not set the mode")?.unwrap_or(offered);
+    }
+    for wish in &wishes.set {
+        let changed = session.change(Change::option(wish, &offered)?).await;
+        let failure = || format!("could not set `{}`", wish.option);
+        offered = changed.with_context(failure)?.unwrap_or(offered);
+    }
+    Ok(())
+}
+
 impl FromStr for Assignment {
     type Err = &'static str;
 
@@ -33,7 +60,7 @@ impl FromStr for Assignment {
 
 impl Change {
     /// Some agents offer their modes only as an option.
-    pub fn mode(
+    fn mode(
         id: &str,
         modes: Option<&SessionModeState>,
         options: &[SessionConfigOption],
@@ -49,7 +76,7 @@ impl Change {
         }
     }
 
-    pub fn option(wish: &Assignment, options: &[SessionConfigOption]) -> Result<Self, Usage> {
+    fn option(wish: &Assignment, options: &[SessionConfigOption]) -> Result<Self, Usage> {
         let Some(option) = options.iter().find(|option| *option.id.0 == wish.option) else {
             let ids: Vec<&str> = options.iter().map(|option| &*option.id.0).collect();
             return Err(not_offered("--set", "option", &wish.option, &ids));

@@ -53,9 +53,18 @@ impl Attachment {
         }
     }
 
+    fn uri(&self) -> String {
+        format!("file://{}", percent_encode(self.path.as_os_str().as_bytes(), ESCAPED_IN_URI))
+    }
+
+    pub fn link(&self) -> ContentBlock {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        ContentBlock::ResourceLink(ResourceLink::new(name, self.uri()))
+    }
+
     pub fn into_block(self, agent: &PromptCapabilities) -> Result<ContentBlock, Usage> {
+        let (uri, link) = (self.uri(), self.link());
         let Self { path, content } = self;
-        let uri = format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED_IN_URI));
         Ok(match content {
             Content::Image { .. } if !agent.image => {
                 let path = path.display();
@@ -69,10 +78,7 @@ impl Attachment {
                 let resource = EmbeddedResourceResource::TextResourceContents(text);
                 ContentBlock::Resource(EmbeddedResource::new(resource))
             }
-            Content::Text(_) | Content::Elsewhere => {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                ContentBlock::ResourceLink(ResourceLink::new(name, uri))
-            }
+            Content::Text(_) | Content::Elsewhere => link,
         })
     }
 }

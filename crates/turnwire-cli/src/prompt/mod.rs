@@ -12,7 +12,7 @@ use turnwire::schema::{ContentBlock, PromptCapabilities};
 use crate::exit::Usage;
 use attachment::Attachment;
 
-const MAX_PROMPT_BYTES: usize = 16 << 20;
+pub const MAX_PROMPT_BYTES: usize = 16 << 20;
 const MAX_ATTACHED_BYTES: usize = 16 << 20;
 
 /// A prompt that has been read, but not yet fitted to an agent.
@@ -43,6 +43,12 @@ impl Draft {
             ));
         }
         Ok(Self { text, attachments })
+    }
+
+    /// For an agent whose abilities are unknown. Every agent takes links.
+    pub fn into_text_and_links(self) -> Vec<ContentBlock> {
+        let links = self.attachments.iter().map(Attachment::link);
+        [self.text.into()].into_iter().chain(links).collect()
     }
 
     pub fn into_blocks(self, agent: &PromptCapabilities) -> Result<Vec<ContentBlock>, Usage> {

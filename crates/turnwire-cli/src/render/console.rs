@@ -41,6 +41,8 @@ pub struct Console {
     open_line: Option<Stream>,
     output_lacks_line_feed: bool,
     shows_status: bool,
+    /// Where notes and asides go.
+    commentary: Stream,
 }
 
 impl Console {
@@ -58,7 +60,27 @@ impl Console {
             open_line: None,
             output_lacks_line_feed: false,
             shows_status: false,
+            commentary: Stream::Error,
         })
+    }
+
+    /// One whose notes belong to its output.
+    pub fn for_transcript() -> io::Result<Self> {
+        let has_color = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+        Ok(Self { commentary: Stream::Output, layout: Layout::Merged, has_color, ..Self::new()? })
+    }
+
+    /// A line on standard error, even in a transcript.
+    pub fn alert(&mut self, style: Style, line: impl Display) {
+        self.end_line();
+        let commentary = std::mem::replace(&mut self.commentary, Stream::Error);
+        self.note(style, line);
+        self.commentary = commentary;
+    }
+
+    /// The pending text of both streams, for a caller that draws the terminal itself.
+    pub fn take(&mut self) -> String {
+        std::mem::take(&mut self.pending).text
     }
 
     /// Whether standard error can show a status line.
@@ -94,19 +116,19 @@ impl Console {
         text.push('\n');
     }
 
-    /// A line of its own on standard error.
+    /// A line of its own beside the message.
     pub fn note(&mut self, style: Style, line: impl Display) {
         self.end_line();
         self.aside(style, &format!("{line}\n"));
     }
 
-    /// Running text on standard error.
+    /// Running text beside the message.
     pub fn aside(&mut self, style: Style, text: &str) {
         let style = if self.has_color { style } else { Style::new() };
         let (text, line_feed) = text.strip_suffix('\n').map_or((text, ""), |text| (text, "\n"));
         let styled = format!("{style}{}{style:#}{line_feed}", printable(text));
-        self.to(Stream::Error).push_str(&styled);
-        self.open_line = line_feed.is_empty().then_some(Stream::Error);
+        self.to(self.commentary).push_str(&styled);
+        self.open_line = line_feed.is_empty().then_some(self.commentary);
     }
 
     pub fn assume_line_start(&mut self) {
@@ -139,10 +161,10 @@ impl Console {
         self.pending.to(stream)
     }
 
-    /// Through standard error, so that the piped message stays as the agent wrote it.
-    fn end_line(&mut self) {
+    /// As commentary, so that the piped message stays as the agent wrote it.
+    pub fn end_line(&mut self) {
         if self.open_line.take().is_some() {
-            self.pending.to(Stream::Error).push('\n');
+            self.pending.to(self.commentary).push('\n');
             self.output_lacks_line_feed &= self.layout != Layout::Merged;
         }
     }

@@ -8,6 +8,7 @@ mod json;
 mod status;
 mod streams;
 mod tools;
+mod transcript;
 
 use std::{fmt::Display, io, path::Path};
 
@@ -15,12 +16,14 @@ use anstyle::{AnsiColor, Style};
 use turnwire::{
     Json, RpcError, StopReason, Update, UpdateKind,
     client::{Diagnostic, PermissionChoice},
+    durable::{self, wire},
     proto::RawUpdate,
     schema::{AuthMethod, ContentBlock, PlanEntryStatus, SessionUpdate},
 };
 
+use crate::exit::Status;
 use console::Console;
-use inert::{one_line, printable};
+pub use inert::{one_line, printable};
 use status::StatusLine;
 use tools::ToolCalls;
 
@@ -41,9 +44,23 @@ pub fn capabilities() -> serde_json::Value {
 
 pub struct Ending<'a> {
     pub session: &'a str,
-    pub turn: u64,
+    /// `None` for a prompt that never started.
+    pub turn: Option<u64>,
     pub count: u64,
     pub outcome: Result<StopReason, turnwire::Error>,
+}
+
+impl<'a> Ending<'a> {
+    pub fn recorded(session: &'a str, ending: &durable::Ending) -> Self {
+        let outcome = ending.response().map_err(Into::into);
+        let outcome =
+            outcome.and_then(|result| Ok(result.field::<String>("stopReason")?.as_str().into()));
+        Self { session, turn: ending.turn, count: ending.count, outcome }
+    }
+
+    pub fn status(&self) -> Status {
+        self.outcome.as_ref().map_or(Status::Failure, Status::from)
+    }
 }
 
 pub struct Screen {
@@ -62,8 +79,12 @@ pub struct Screen {
 impl Screen {
     pub fn new(json: bool, verbose: bool) -> io::Result<Self> {
         let console = Console::new()?;
-        Ok(Self {
-            status: StatusLine::new(console.is_live()),
+        Ok(Self::on(StatusLine::new(console.is_live()), console, json, verbose))
+    }
+
+    fn on(status: StatusLine, console: Console, json: bool, verbose: bool) -> Self {
+        Self {
+            status,
             console,
             tools: ToolCalls::default(),
             json: json.then(json::Events::default),
@@ -72,7 +93,7 @@ impl Screen {
             plan: Vec::new(),
             diagnostics: 0,
             logins: Vec::new(),
-        })
+        }
     }
 
     /// The agent's ways to log in, to be listed if it turns out to need one.
@@ -84,16 +105,39 @@ impl Screen {
     pub fn begin(&mut self, session: &str, cwd: &Path) {
         self.session = Some(session.into());
         self.tools.cwd = cwd.into();
-        self.status.activity = "working".into();
+        self.set_activity("working");
+    }
+
+    /// What the status line says.
+    pub fn set_activity(&mut self, activity: &str) {
+        self.status.activity = activity.into();
     }
 
     #[inline]
     pub fn update(&mut self, update: &Update) {
+        let turn = update.stamp.turn.map(|turn| turn.get());
+        self.update_at(update, turn, update.stamp.ordinal, RawUpdate::meta);
+    }
+
+    /// An update from a journal, whose `_meta` has the host's part too.
+    #[inline]
+    pub fn recorded_update(&mut self, update: &RawUpdate, turn: Option<u64>, ordinal: u64) {
+        self.update_at(update, turn, ordinal, |update| wire::others_meta(&update.meta()?));
+    }
+
+    #[inline]
+    fn update_at(
+        &mut self,
+        update: &RawUpdate,
+        turn: Option<u64>,
+        ordinal: u64,
+        meta: impl FnOnce(&RawUpdate) -> Option<Json>,
+    ) {
         self.status.updates += 1;
         self.status.is_thinking = update.kind() == UpdateKind::AgentThoughtChunk;
         match &mut self.json {
             Some(events) => {
-                self.console.json(|line| events.update(update, line));
+                self.console.json(|line| events.update(update, turn, ordinal, meta(update), line));
                 self.tools.remember(update);
             }
             None => self.show(update),
@@ -193,7 +237,7 @@ impl Screen {
     }
 
     pub fn warn(&mut self, warning: impl Display) {
-        self.console.note(YELLOW, format_args!("turnwire: {warning}"));
+        self.console.alert(YELLOW, format_args!("turnwire: {warning}"));
     }
 
     /// Takes in the tool call that permission is asked for, and gives its kind. For a person it
@@ -218,6 +262,9 @@ impl Screen {
             );
             self.console.note(PLAIN, line);
         }
+    }
+
+    pub fn ask(&mut self) {
         self.console.aside(BOLD, "Allow? [y/N/number] ");
     }
 
@@ -265,7 +312,7 @@ impl Screen {
         if self.json.is_some() {
             self.console.json(|line| json::failure(error, line));
         }
-        self.console.note(RED, explanation(error, &self.logins));
+        self.console.alert(RED, explanation(error, &self.logins));
     }
 
     /// Redraws the status line when it is due, and fails as soon as a write has.
@@ -324,6 +371,12 @@ fn explanation(error: &anyhow::Error, logins: &[AuthMethod]) -> String {
 /// "1 line", "2 lines".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A line on standard error when there is no [`Screen`].
+pub fn tell(news: impl Display) {
+    use io::Write;
+    _ = writeln!(io::stderr(), "turnwire: {}", printable(&news.to_string()));
 }
 
 /// Shows an error when there is no [`Screen`].

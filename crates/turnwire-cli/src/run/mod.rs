@@ -2,12 +2,12 @@
 
 mod chatter;
 mod client_tools;
-mod interrupt;
 mod open;
 
 use std::{
     collections::VecDeque,
-    io::{self, ErrorKind},
+    io,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, anyhow};
@@ -20,27 +20,27 @@ use turnwire::{
 use crate::{
     agents::{self, AgentSpec},
     approval::Approver,
-    args::RunOptions,
+    args::{Approve, RunOptions},
     config::{Config, mcp},
     exit::{Status, Usage},
+    interrupt::Interrupts,
     prompt::Draft,
     render::{self, Ending, Screen},
 };
 use chatter::Chatter;
 use client_tools::{Action, ClientTools};
-use interrupt::Interrupts;
 
 /// How far the turn is read ahead, to see whether it ends, while a person decides on an action.
 const MAX_READ_AHEAD: usize = 256;
 
 pub async fn run(mut options: RunOptions) -> anyhow::Result<Status> {
+    if options.approve == Some(Approve::Wait) {
+        return Err(Usage("--approve wait needs --session, or nobody could answer".into()).into());
+    }
     let config = Config::load()?;
     let mcp_servers = config.mcp_servers()?;
     let spec = AgentSpec::resolve(&options.agent, &config)?;
-    // Agents compare paths as text, so theirs must have no `..` in it.
-    let cwd = options.cwd.canonicalize().ok().filter(|cwd| cwd.is_dir());
-    options.cwd =
-        cwd.ok_or_else(|| Usage(format!("--cwd: {} is not a directory", options.cwd.display())))?;
+    options.cwd = directory(&options.cwd)?;
     let prompt = Draft::read(options.prompt.as_deref(), &options.attach)?;
     let mut screen = Screen::new(options.json, options.verbose)?;
     let interrupts = Interrupts::listen(options.timeout)?;
@@ -65,7 +65,7 @@ pub async fn run(mut options: RunOptions) -> anyhow::Result<Status> {
     let run = Run {
         outside: client.subscribe_outside_turns(),
         client: client.clone(),
-        approver: Approver::new(options.approve.map(Into::into)),
+        approver: Approver::new(options.approve.and_then(Approve::policy)),
         actions,
         read_ahead: VecDeque::new(),
         chatter,
@@ -74,12 +74,17 @@ pub async fn run(mut options: RunOptions) -> anyhow::Result<Status> {
         after_turn: None,
         missed: 0,
     };
-    let status = interrupts.supervise(&client, run.complete(&options, prompt, mcp_servers)).await;
+    let status = interrupts
+        .supervise(async { _ = client.close().await }, run.complete(&options, prompt, mcp_servers))
+        .await;
     client.close().await;
-    match status {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Status::BrokenPipe),
-        status => status.context("could not write the output"),
-    }
+    status.context("could not write the output")
+}
+
+/// Agents compare paths as text, so theirs must have no `..` in it.
+pub fn directory(path: &Path) -> Result<PathBuf, Usage> {
+    let directory = path.canonicalize().ok().filter(|it| it.is_dir());
+    directory.ok_or_else(|| Usage(format!("--cwd: {} is not a directory", path.display())))
 }
 
 struct Run<'a> {
@@ -122,11 +127,7 @@ impl Run<'_> {
             self.screen.failure(&gap);
             status = Status::Failure;
         }
-        if self.interrupts.cause() == Some(Status::TimedOut) {
-            self.screen.warn("--timeout has passed");
-        }
-        self.screen.finish().await?;
-        Ok(self.interrupts.cause().unwrap_or(status))
+        self.interrupts.finish(status, self.screen).await
     }
 
     async fn start(
@@ -155,7 +156,8 @@ impl Run<'_> {
         };
         self.screen.begin(&session.id().0, &options.cwd);
         let turn = session.prompt(prompt).await;
-        self.interrupts.turn_started(&session);
+        let cancelled = session.clone();
+        self.interrupts.turn_started(move || cancelled.cancel());
         // Nothing has been read since the turn opened, so these all came before it.
         self.show_arrived();
         Ok(turn.map(|turn| (session, turn)).map_err(Into::into))
@@ -184,12 +186,8 @@ impl Run<'_> {
         }
         let token = turn.token().get();
         let outcome = turn.outcome().await.map(|outcome| outcome.stop_reason);
-        if outcome.is_err() && self.interrupts.has_given_up() {
-            self.screen.warn("the agent did not answer the cancel, so it was ended");
-        }
-        let status = outcome.as_ref().map_or(Status::Failure, Status::from);
-        self.screen.turn_end(&Ending { session: &session.id().0, turn: token, count, outcome });
-        Ok(status)
+        let ending = Ending { session: &session.id().0, turn: Some(token), count, outcome };
+        Ok(self.interrupts.show_ending(&ending, &mut self.screen))
     }
 
     /// Waits for the turn, and shows meanwhile what belongs to no turn.
@@ -211,9 +209,7 @@ impl Run<'_> {
                 },
                 event = turn.next() => return Ok(event),
                 Some(action) = self.actions.recv() => self.approve(action, turn).await?,
-                () = self.interrupts.cancel_is_slow() => {
-                    self.screen.warn("waiting for the agent to stop; Ctrl-C ends it now");
-                }
+                warning = self.interrupts.cancel_is_slow() => self.screen.warn(warning),
                 written = self.screen.tick() => written?,
             }
         }

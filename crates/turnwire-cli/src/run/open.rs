@@ -6,7 +6,10 @@ use turnwire::{
     schema::{McpServer, NewSessionRequest, SessionConfigOption},
 };
 
-use crate::{args::RunOptions, settings::Change};
+use crate::{
+    args::RunOptions,
+    settings::{self, Adjustable, Change},
+};
 
 pub async fn session(
     client: &Client,
@@ -14,30 +17,16 @@ pub async fn session(
     mcp_servers: Vec<McpServer>,
 ) -> anyhow::Result<Session> {
     let request = NewSessionRequest::new(&options.cwd).mcp_servers(mcp_servers);
-    let session = client.new_session_with(request).await.context("could not open a session")?;
-    let mut offered = session.config_options();
-    if let Some(mode) = &options.mode {
-        let change = Change::mode(mode, session.modes().as_ref(), &offered)?;
-        apply(&session, change, &mut offered).await?;
-    }
-    for assignment in &options.set {
-        apply(&session, Change::option(assignment, &offered)?, &mut offered).await?;
-    }
+    let mut session = client.new_session_with(request).await.context("could not open a session")?;
+    settings::apply(options, session.modes(), session.config_options(), &mut session).await?;
     Ok(session)
 }
 
-/// Keeps `offered` current, since one option, such as the model, may change the others.
-async fn apply(
-    session: &Session,
-    change: Change,
-    offered: &mut Vec<SessionConfigOption>,
-) -> anyhow::Result<()> {
-    match change {
-        Change::Mode(mode) => session.set_mode(mode).await.context("could not set the mode")?,
-        Change::Option(id, value) => {
-            let set = session.set_config_option(id.clone(), value).await;
-            *offered = set.with_context(|| format!("could not set `{id}`"))?;
-        }
+impl Adjustable for Session {
+    async fn change(&mut self, change: Change) -> anyhow::Result<Option<Vec<SessionConfigOption>>> {
+        Ok(match change {
+            Change::Mode(mode) => self.set_mode(mode).await.map(|()| None)?,
+            Change::Option(id, value) => Some(self.set_config_option(id, value).await?),
+        })
     }
-    Ok(())
 }

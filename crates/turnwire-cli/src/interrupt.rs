@@ -8,12 +8,14 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use turnwire::{Client, Session};
 
-use crate::exit::Status;
+use crate::{
+    exit::Status,
+    render::{Ending, Screen},
+};
 
 /// How long the agent has to answer a cancel.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PATIENCE: Duration = Duration::from_secs(5);
 /// How much of that passes before the user is told.
 const SILENT_PATIENCE: Duration = Duration::from_secs(1);
 /// How long blocked output may hold up the exit, once the agent is gone.
@@ -22,7 +24,8 @@ const LAST_OUTPUT: Duration = Duration::from_secs(1);
 pub struct Interrupts {
     signals: Mutex<Vec<(Signal, Status)>>,
     deadline: Option<Instant>,
-    session: OnceLock<Session>,
+    /// Cancels the turn, once there is one.
+    cancel: OnceLock<Box<dyn Fn() + Send + Sync>>,
     turn_ended: CancellationToken,
     cause: SetOnce<Status>,
     slow_cancel: Notify,
@@ -39,17 +42,26 @@ impl Interrupts {
         if !is_under_nohup() {
             signals.push((signal(SignalKind::hangup())?, Status::HungUp));
         }
+        Ok(Self::new(signals, limit))
+    }
+
+    /// For a durable turn. Any other signal ends only this process.
+    pub fn listen_for_ctrl_c(limit: Option<Duration>) -> io::Result<Self> {
+        Ok(Self::new(vec![(signal(SignalKind::interrupt())?, Status::Interrupted)], limit))
+    }
+
+    fn new(signals: Vec<(Signal, Status)>, limit: Option<Duration>) -> Self {
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        let (session, turn_ended, cause, slow_cancel, gave_up) = Default::default();
-        Ok(Self {
+        let (cancel, turn_ended, cause, slow_cancel, gave_up) = Default::default();
+        Self {
             signals: Mutex::new(signals),
             deadline,
-            session,
+            cancel,
             turn_ended,
             cause,
             slow_cancel,
             gave_up,
-        })
+        }
     }
 
     /// What interrupted the run, if anything has.
@@ -62,21 +74,35 @@ impl Interrupts {
         self.cause.wait().await;
     }
 
-    /// Completes once, if the agent is slow to answer a cancel.
-    pub async fn cancel_is_slow(&self) {
+    /// Completes once, with what to tell the user, if the agent is slow to answer a cancel.
+    pub async fn cancel_is_slow(&self) -> &'static str {
         self.slow_cancel.notified().await;
+        "waiting for the agent to stop; Ctrl-C ends it now"
     }
 
-    /// Whether the agent was ended because it did not answer a cancel.
-    pub fn has_given_up(&self) -> bool {
-        self.gave_up.get().is_some()
-    }
-
-    pub fn turn_started(&self, session: &Session) {
-        _ = self.session.set(session.clone());
-        if self.cause().is_some() {
-            session.cancel();
+    /// Shows how the turn ended, and gives the exit status for that.
+    pub fn show_ending(&self, ending: &Ending, screen: &mut Screen) -> Status {
+        if ending.outcome.is_err() && self.gave_up.get().is_some() {
+            screen.warn("the agent did not answer the cancel, so it was ended");
         }
+        screen.turn_end(ending);
+        ending.status()
+    }
+
+    /// Writes the last output. What interrupted the run comes before the turn's own status.
+    pub async fn finish(&self, status: Status, mut screen: Screen) -> io::Result<Status> {
+        if self.cause() == Some(Status::TimedOut) {
+            screen.warn("--timeout has passed");
+        }
+        screen.finish().await?;
+        Ok(self.cause().unwrap_or(status))
+    }
+
+    pub fn turn_started(&self, cancel: impl Fn() + Send + Sync + 'static) {
+        if self.cause().is_some() {
+            cancel();
+        }
+        _ = self.cancel.set(Box::new(cancel));
     }
 
     pub fn turn_ended(&self) {
@@ -85,33 +111,33 @@ impl Interrupts {
 
     /// Runs `work`, which ends by itself once the turn is cancelled or the agent is gone, unless
     /// its output is blocked.
-    pub async fn supervise(
+    pub async fn supervise<E>(
         &self,
-        client: &Client,
-        work: impl Future<Output = io::Result<Status>>,
-    ) -> io::Result<Status> {
+        end_agent: impl Future<Output = ()>,
+        work: impl Future<Output = Result<Status, E>>,
+    ) -> Result<Status, E> {
         tokio::select! {
             biased;
             status = work => status,
-            cause = self.interrupt(client) => Ok(cause),
+            cause = self.interrupt(end_agent) => Ok(cause),
         }
     }
 
-    async fn interrupt(&self, client: &Client) -> Status {
+    async fn interrupt(&self, end_agent: impl Future<Output = ()>) -> Status {
         let cause = tokio::select! {
             cause = self.signal() => cause,
             Some(Some(())) = self.turn_ended.run_until_cancelled(self.timed_out()) => Status::TimedOut,
         };
         _ = self.cause.set(cause);
-        if let Some(session) = self.session.get().filter(|_| !self.turn_ended.is_cancelled()) {
-            session.cancel();
+        if let Some(cancel) = self.cancel.get().filter(|_| !self.turn_ended.is_cancelled()) {
+            cancel();
             if timeout(SILENT_PATIENCE, self.signal()).await.is_err() {
                 self.slow_cancel.notify_one();
                 _ = timeout(PATIENCE - SILENT_PATIENCE, self.signal()).await;
             }
             _ = self.gave_up.set(());
         }
-        client.close().await;
+        end_agent.await;
         sleep(LAST_OUTPUT).await;
         cause
     }

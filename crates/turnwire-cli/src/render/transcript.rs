@@ -1,0 +1,62 @@
+//! What only a session's transcript shows: prompts, endings and records.
+
+use std::{fmt::Display, io};
+
+use turnwire::{Json, StopReason, durable::Record};
+
+use super::{
+    BOLD, DIM, Ending, RED, Screen, YELLOW, console::Console, explanation, json, one_line,
+    status::StatusLine,
+};
+
+impl Screen {
+    /// One that puts all but warnings on standard output.
+    pub fn for_transcript(verbose: bool) -> io::Result<Self> {
+        Ok(Self::on(StatusLine::new(false), Console::for_transcript()?, false, verbose))
+    }
+
+    #[inline]
+    pub fn record_as_json(&mut self, record: &Record) {
+        self.console.json(|line| json::record(record, self.session.as_deref(), line));
+    }
+
+    pub fn json_line(&mut self, object: &Json) {
+        self.console.json(|line| line.push_str(object.as_str()));
+    }
+
+    pub fn prompt(&mut self, text: &str) {
+        self.plan.clear();
+        for line in text.lines() {
+            self.console.note(BOLD, format_args!("> {line}"));
+        }
+    }
+
+    pub fn note(&mut self, note: impl Display) {
+        self.console.note(DIM, note);
+    }
+
+    pub fn past_ending(&mut self, ending: &Ending) {
+        let what = ending.turn.map_or("the prompt".into(), |turn| format!("turn {turn}"));
+        match &ending.outcome {
+            Ok(StopReason::EndTurn) => self.note(format_args!("[{what} ended]")),
+            Ok(reason) => {
+                let reason = one_line(reason.name());
+                self.console.note(YELLOW, format_args!("[{what} stopped: {reason}]"));
+            }
+            Err(error) => {
+                let why = explanation(&anyhow::Error::from(error.clone()).context("failed"), &[]);
+                let why = why.trim_start_matches("turnwire: ");
+                self.console.note(RED, format_args!("[{what} {why}]"));
+            }
+        }
+    }
+
+    pub fn end_line(&mut self) {
+        self.console.end_line();
+    }
+
+    /// What is pending, for a caller that draws the terminal itself.
+    pub fn take(&mut self) -> String {
+        self.console.take()
+    }
+}

@@ -1,0 +1,145 @@
+//! `turnwire cancel`, `stop` and `rm`.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use turnwire::{
+    durable::{
+        Entry, Event,
+        wire::{self, Listing, State},
+    },
+    proto::object,
+};
+
+use super::{
+    link::{Link, cancellation, is_not_found},
+    list::age,
+    quoted,
+};
+use crate::{
+    exit::Status,
+    interrupt::PATIENCE,
+    render::{self, counted},
+};
+
+#[derive(clap::Args)]
+pub struct Cancel {
+    /// A name, an id, or the start of an id
+    session: String,
+    /// Also drop the prompts that wait
+    #[arg(long)]
+    queued: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Stop {
+    /// A name, an id, or the start of an id
+    #[arg(required_unless_present = "all")]
+    session: Option<String>,
+    /// Stop every session, whatever it is doing
+    #[arg(long, conflicts_with = "session")]
+    all: bool,
+    /// Even if that ends another session's turn in the same agent
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Remove {
+    /// Names, ids, or starts of ids
+    #[arg(value_name = "SESSION", required_unless_present = "older_than")]
+    sessions: Vec<String>,
+    /// Delete all that have no open turn and have been silent this long, such as 12h or 30d
+    #[arg(long, value_name = "AGE", conflicts_with = "sessions", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+    /// End the agent of a session with an open turn, even if other sessions have turns in it
+    #[arg(long)]
+    force: bool,
+}
+
+pub async fn cancel(options: Cancel) -> anyhow::Result<Status> {
+    let mut link = Link::open()?;
+    let session = link.resolve(&options.session).await?;
+    let snapshot = link.snapshot(&session).await?;
+    let keys = snapshot.running.into_iter().chain(snapshot.queued);
+    let mut keys: Vec<_> = keys.take(if options.queued { usize::MAX } else { 1 }).collect();
+    if keys.is_empty() {
+        render::tell("no turn is running");
+        return Ok(Status::Success);
+    }
+    link.send(wire::CANCEL, cancellation(&session.session_id, &keys));
+    let ended = async {
+        while !keys.is_empty() {
+            match link.next_aloud().await? {
+                Event::Record { record, .. } => {
+                    if let Entry::TurnCompleted(end) | Entry::PromptDropped(end) = record.entry {
+                        keys.retain(|key| *key != end.key);
+                    }
+                }
+                Event::Response { result, .. } => {
+                    result.map_err(turnwire::Error::Rpc).context("could not cancel")?;
+                }
+                _ => {}
+            }
+        }
+        Ok(Status::Success)
+    };
+    tokio::time::timeout(PATIENCE, ended).await.ok().with_context(|| {
+        let name = quoted(&options.session);
+        format!("the agent has not answered the cancel yet. To end it: turnwire stop {name}")
+    })?
+}
+
+pub async fn stop(options: Stop) -> anyhow::Result<Status> {
+    let mut link = Link::open()?;
+    let sessions = match &options.session {
+        Some(session) => vec![link.resolve(session).await?],
+        None => link.list().await?.into_iter().filter(|it| it.state != State::Stopped).collect(),
+    };
+    let mut failures = 0;
+    for session in &sessions {
+        // With `--all`, the other sessions of its agent are meant too.
+        let stopped = link.stop(&session.session_id, options.force || options.all).await;
+        failures += usize::from(!succeeded("stop", session, stopped));
+    }
+    Ok(if failures == 0 { Status::Success } else { Status::Failure })
+}
+
+pub async fn remove(options: Remove) -> anyhow::Result<Status> {
+    let mut link = Link::open()?;
+    let mut sessions = Vec::new();
+    // All are found first, so that a slip in one name deletes nothing.
+    for session in &options.sessions {
+        sessions.push(link.resolve(session).await?);
+    }
+    if let Some(limit) = options.older_than {
+        sessions = link.list().await?;
+        sessions.retain(|it| age(it) >= limit && (options.force || !has_open_turn(it)));
+    }
+    let mut deleted = 0;
+    for session in &sessions {
+        let removal = async {
+            if options.force && has_open_turn(session) {
+                link.stop(&session.session_id, true).await?;
+            }
+            link.call("session/delete", object! { "sessionId": session.session_id }).await.map(drop)
+        };
+        deleted += usize::from(succeeded("delete", session, removal.await));
+    }
+    if options.older_than.is_some() {
+        render::tell(format_args!("deleted {}", counted(deleted, "session")));
+    }
+    Ok(if deleted == sessions.len() { Status::Success } else { Status::Failure })
+}
+
+fn has_open_turn(session: &Listing) -> bool {
+    matches!(session.state, State::Running | State::Waiting)
+}
+
+/// Reports a failure, so that the other sessions can still be seen to. One that has gone is fine.
+fn succeeded(verb: &str, session: &Listing, result: anyhow::Result<()>) -> bool {
+    let Some(error) = result.err().filter(|error| !is_not_found(error)) else { return true };
+    let name = session.name.as_ref().unwrap_or(&session.session_id);
+    render::report(&error.context(format!("could not {verb} `{name}`")));
+    false
+}

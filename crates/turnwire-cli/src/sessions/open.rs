@@ -1,0 +1,143 @@
+//! From a name to a session that is ready for its prompt.
+
+use anyhow::{Context, bail};
+use turnwire::{
+    Json,
+    durable::wire::{self, FindParams, Listing, NewSession},
+    proto::object,
+    schema::{
+        InitializeResponse, McpServer, PromptCapabilities, SessionConfigOption,
+        SetSessionConfigOptionRequest,
+    },
+};
+
+use super::{
+    link::{Link, is_not_found, refusal},
+    quoted,
+};
+use crate::{
+    agents::AgentSpec,
+    args::{AgentChoice, RunOptions},
+    config::{Config, mcp},
+    exit::Usage,
+    render::Screen,
+    settings::{self, Adjustable, Change},
+};
+
+/// Each further attempt means that another command made or removed the session just then.
+const MAX_ATTEMPTS: usize = 5;
+
+/// Which session is wanted, and what it takes to make it.
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub cwd: String,
+    pub options: &'a RunOptions,
+    pub config: Config,
+    pub mcp_servers: Vec<McpServer>,
+}
+
+pub struct Opened {
+    pub link: Link,
+    pub session: Listing,
+    /// Known only if the agent was started just now.
+    pub takes: Option<PromptCapabilities>,
+    /// The result that attached, with the modes and options.
+    settings: Json,
+}
+
+impl Wanted<'_> {
+    pub async fn open(&self, screen: &mut Screen) -> anyhow::Result<Opened> {
+        let mut opened = self.find_or_make(screen).await?;
+        let modes = opened.settings.field("modes").ok();
+        settings::apply(self.options, modes, options_in(&opened.settings), &mut opened).await?;
+        Ok(opened)
+    }
+
+    async fn find_or_make(&self, screen: &mut Screen) -> anyhow::Result<Opened> {
+        for _ in 0..MAX_ATTEMPTS {
+            let mut link = Link::open()?;
+            let (session, cwd) = (self.name.into(), self.cwd.clone());
+            let opened = match link.find(FindParams { session, cwd, name_only: true }).await? {
+                Some(session) => self.resume(link, session).await?,
+                None => self.make(screen).await?,
+            };
+            if let Some(opened) = opened {
+                return Ok(opened);
+            }
+        }
+        bail!("other commands keep making and removing session `{}`; try again", self.name)
+    }
+
+    /// `None` if it has just gone.
+    async fn resume(&self, mut link: Link, session: Listing) -> anyhow::Result<Option<Opened>> {
+        if let Some(other) = label(&self.options.agent).filter(|label| *label != session.agent) {
+            bail!(Usage(format!(
+                "session `{}` has the agent `{}`, not `{other}`. Leave the agent out, choose \
+                 another name, or delete the session: turnwire rm {}",
+                self.name,
+                session.agent,
+                quoted(self.name)
+            )));
+        }
+        match link.resume(&session, &self.mcp_servers).await {
+            Ok(settings) => Ok(Some(Opened { link, session, takes: None, settings })),
+            Err(error) if is_not_found(&error) => Ok(None),
+            Err(error) => Err(error.context("could not open the session")),
+        }
+    }
+
+    /// `None` if another command was quicker.
+    async fn make(&self, screen: &mut Screen) -> anyhow::Result<Option<Opened>> {
+        let agent = AgentSpec::resolve(&self.options.agent, &self.config)
+            .with_context(|| format!("{} has no session `{}` yet", self.cwd, self.name))?;
+        let (mut link, greeting) = Link::start(&agent).await?;
+        let greeting: InitializeResponse = greeting.decode().context("the ACP handshake failed")?;
+        screen.set_logins(greeting.auth_methods);
+        let (abilities, mut servers) = (greeting.agent_capabilities, self.mcp_servers.clone());
+        for warning in mcp::fit(&mut servers, &abilities.mcp_capabilities) {
+            screen.warn(warning);
+        }
+        let own = NewSession { name: Some(self.name.into()), ..NewSession::default() };
+        let params = wire::with_own(&object! { "cwd": self.cwd, "mcpServers": servers }, &own);
+        let settings = match link.call("session/new", params).await {
+            Err(error) if is_name_taken(&error) => return Ok(None),
+            made => made.context("could not open a session")?,
+        };
+        let session_id = settings.field("sessionId")?;
+        let session = Listing { session_id, cwd: self.cwd.clone(), ..Listing::default() };
+        Ok(Some(Opened { link, session, takes: Some(abilities.prompt_capabilities), settings }))
+    }
+}
+
+/// The agent on the command line, as a host would list it.
+fn label(choice: &AgentChoice) -> Option<String> {
+    let words: Vec<_> = choice.command.iter().map(|word| word.to_string_lossy()).collect();
+    choice.name.clone().or_else(|| (!words.is_empty()).then(|| words.join(" ")))
+}
+
+fn is_name_taken(error: &anyhow::Error) -> bool {
+    let cause = refusal(error).and_then(|answer| answer.data.as_ref()?.get_text("cause"));
+    cause.as_deref() == Some("name_taken")
+}
+
+/// An option that cannot be read spoils no other.
+fn options_in(result: &Json) -> Vec<SessionConfigOption> {
+    let options = result.get("configOptions").map(|it| it.elements()).unwrap_or_default();
+    options.iter().filter_map(|option| option.decode().ok()).collect()
+}
+
+impl Adjustable for Opened {
+    async fn change(&mut self, change: Change) -> anyhow::Result<Option<Vec<SessionConfigOption>>> {
+        let session = self.session.session_id.clone();
+        match change {
+            Change::Mode(mode) => {
+                let params = object! { "sessionId": session, "modeId": mode };
+                self.link.call("session/set_mode", params).await.map(|_| None)
+            }
+            Change::Option(id, value) => {
+                let params = Json::of(&SetSessionConfigOptionRequest::new(session, id, value));
+                Ok(Some(options_in(&self.link.call("session/set_config_option", params).await?)))
+            }
+        }
+    }
+}

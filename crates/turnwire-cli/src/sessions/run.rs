@@ -1,0 +1,311 @@
+//! `turnwire run --session`: one turn of a durable session.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    path::Path,
+    sync::OnceLock,
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow};
+use turnwire::{
+    Json,
+    durable::{
+        Entry, Event, Question, Record,
+        wire::{self, Listing, PromptParams},
+    },
+    proto::object,
+};
+
+use super::{
+    link::{Link, cancellation},
+    open::{Opened, Wanted},
+    permission::{self, Permission},
+    quoted,
+};
+use crate::{
+    approval::Approver,
+    args::{Approve, RunOptions},
+    config::Config,
+    exit::Status,
+    host,
+    interrupt::Interrupts,
+    prompt::Draft,
+    render::{self, Ending, Screen},
+};
+
+/// How far the turn is read ahead, to see whether another client answers, while a person decides.
+const MAX_READ_AHEAD: usize = 4096;
+/// How long an interrupted run waits for a host to end the agent.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn run(name: &str, options: RunOptions) -> anyhow::Result<Status> {
+    let config = Config::load()?;
+    let (cwd, mcp_servers) = (host::directory(&options.cwd)?, config.mcp_servers()?);
+    let wanted = Wanted { name, cwd, options: &options, config, mcp_servers };
+    let draft = Draft::read(options.prompt.as_deref(), &options.attach)?;
+    let mut screen = Screen::new(options.json, options.verbose)?;
+    let interrupts = Interrupts::listen_for_ctrl_c(options.timeout)?;
+    let sent = OnceLock::new();
+    let work = async {
+        let outcome = complete(&wanted, draft, &sent, &interrupts, &mut screen).await;
+        interrupts.turn_ended();
+        let status = outcome.unwrap_or_else(|error| {
+            let status = Status::from(&error);
+            if status != Status::BrokenPipe {
+                screen.failure(&error);
+            }
+            status
+        });
+        interrupts.finish(status, screen).await
+    };
+    let end_agent = async {
+        let Some(sent) = sent.get() else { return };
+        let stopped = tokio::time::timeout(STOP_PATIENCE, sent.stop_agent()).await;
+        if let Err(error) = stopped.unwrap_or_else(|_| Err(anyhow!("the host did not answer"))) {
+            render::report(&error.context("the turn may still be running"));
+        }
+    };
+    interrupts.supervise(end_agent, work).await.context("could not write the output")
+}
+
+async fn complete(
+    wanted: &Wanted<'_>,
+    draft: Draft,
+    sent: &OnceLock<Sent>,
+    interrupts: &Interrupts,
+    screen: &mut Screen,
+) -> anyhow::Result<Status> {
+    let Opened { mut link, session, takes, .. } = tokio::select! {
+        biased;
+        () = interrupts.interrupted() => Err(anyhow!("stopped before the agent was ready")),
+        opened = wanted.open(screen) => opened,
+    }?;
+    let blocks = match takes {
+        Some(takes) => draft.into_blocks(&takes)?,
+        None => draft.into_text_and_links(),
+    };
+    let options = wanted.options;
+    let approver = match options.approve.or(options.detach.then_some(Approve::Wait)) {
+        Some(Approve::Wait) => None,
+        approve => Some(Approver::new(approve.and_then(Approve::policy))),
+    };
+    let mut prompt = PromptParams::new(&session.session_id, Json::of(&blocks));
+    prompt.approve = approver.as_ref().and_then(Approver::policy);
+    screen.begin(&session.session_id, Path::new(&session.cwd));
+    let sent = sent.get_or_init(|| Sent { session, key: prompt.key.clone() });
+    let cancelled = sent.clone();
+    interrupts.turn_started(move || _ = tokio::spawn(cancelled.clone().cancel()));
+    let name = quoted(wanted.name);
+    if options.detach {
+        link.call(wire::PROMPT, Json::of(&prompt)).await.context("could not send the prompt")?;
+        if interrupts.cause().is_some() {
+            return sent.clone().cancel().await.map(|()| Status::Stopped);
+        }
+        if options.json {
+            screen.json_line(&object! { "type": "detached", "sessionId": prompt.session_id });
+        }
+        screen.note(format_args!("The turn goes on. Join it: turnwire attach {name}"));
+        screen.note(format_args!("Or wait for its end: turnwire log {name} --wait"));
+        return Ok(Status::Success);
+    }
+    let request = link.send(wire::PROMPT, Json::of(&prompt));
+    let (turn, updates, permissions, read_ahead) = Default::default();
+    let run = Run {
+        link,
+        sent,
+        name,
+        request,
+        approver,
+        interrupts,
+        screen,
+        turn,
+        updates,
+        permissions,
+        read_ahead,
+    };
+    run.follow().await
+}
+
+/// Our prompt. It is ended over a link of its own, which blocked output cannot hold up.
+#[derive(Clone)]
+struct Sent {
+    session: Listing,
+    key: String,
+}
+
+impl Sent {
+    fn cancellation(&self) -> Json {
+        cancellation(&self.session.session_id, std::slice::from_ref(&self.key))
+    }
+
+    async fn cancel(self) -> anyhow::Result<()> {
+        Link::open()?.call(wire::CANCEL, self.cancellation()).await.map(drop)
+    }
+
+    /// Leaves the agent alone if it has gone on to another's turn.
+    async fn stop_agent(&self) -> anyhow::Result<()> {
+        let mut link = Link::open()?;
+        link.call(wire::CANCEL, self.cancellation()).await?;
+        if link.snapshot(&self.session).await?.running.as_ref() == Some(&self.key) {
+            link.stop(&self.session.session_id, false).await?;
+        }
+        Ok(())
+    }
+}
+
+struct Run<'a> {
+    link: Link,
+    sent: &'a Sent,
+    /// The session's name, for a shell.
+    name: String,
+    /// The request that has the prompt.
+    request: u64,
+    /// `None` leaves requests to other clients.
+    approver: Option<Approver>,
+    interrupts: &'a Interrupts,
+    screen: &'a mut Screen,
+    /// Our turn's number, once it has started.
+    turn: Option<u64>,
+    updates: u64,
+    permissions: HashMap<u64, Permission>,
+    read_ahead: VecDeque<anyhow::Result<Event>>,
+}
+
+impl Run<'_> {
+    async fn follow(mut self) -> anyhow::Result<Status> {
+        loop {
+            let event = match self.read_ahead.pop_front().or_else(|| self.link.try_next()) {
+                Some(event) => event?,
+                None => self.next_event().await?,
+            };
+            match event {
+                Event::Record { record, .. } => {
+                    if let Some(status) = self.show(record).await? {
+                        return Ok(status);
+                    }
+                }
+                Event::Response { request, result } if request == self.request => {
+                    result.map_err(turnwire::Error::Rpc).context("could not send the prompt")?;
+                    // The cancel may have overtaken the prompt.
+                    if self.interrupts.cause().is_some() {
+                        self.link.send(wire::CANCEL, self.sent.cancellation());
+                    }
+                }
+                Event::Response { result: Err(error), .. } => self.screen.warn(error.message),
+                event => self.link.news(&event).into_iter().for_each(|it| self.screen.warn(it)),
+            }
+            if self.screen.is_full() {
+                self.screen.flush().await?;
+            }
+        }
+    }
+
+    async fn next_event(&mut self) -> anyhow::Result<Event> {
+        loop {
+            self.screen.flush().await?;
+            tokio::select! {
+                biased;
+                event = self.link.next() => return event,
+                warning = self.interrupts.cancel_is_slow() => self.screen.warn(warning),
+                written = self.screen.tick() => written?,
+            }
+        }
+    }
+
+    /// Gives the exit status once the prompt has ended.
+    async fn show(&mut self, record: Record) -> anyhow::Result<Option<Status>> {
+        let Sent { session, key } = self.sent;
+        match record.entry {
+            Entry::PromptQueued(prompt) if prompt.key == *key => {
+                self.screen.set_activity("waiting for its turn");
+            }
+            Entry::TurnStarted(prompt) if prompt.key == *key => {
+                self.turn = prompt.turn;
+                self.screen.set_activity("working");
+            }
+            Entry::TurnCompleted(ending) | Entry::PromptDropped(ending) if ending.key == *key => {
+                let ending = Ending::recorded(&session.session_id, &ending);
+                return Ok(Some(self.interrupts.show_ending(&ending, self.screen)));
+            }
+            _ if self.turn.is_none() => {}
+            Entry::Update(update) => {
+                self.screen.recorded_update(&update, self.turn, self.updates);
+                self.updates += 1;
+            }
+            Entry::RequestOpened(question) => self.answer(&question).await?,
+            Entry::RequestResolved(resolution) => {
+                if let Some(permission) = self.permissions.remove(&resolution.request) {
+                    permission.show_outcome(&resolution, self.screen);
+                }
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    /// The outcome is shown from its record, since another client may have been quicker.
+    async fn answer(&mut self, question: &Question) -> anyhow::Result<()> {
+        let (session, request) = (&self.sent.session.session_id, question.request);
+        let mut permission = Permission::read(question);
+        match (&mut permission, &mut self.approver) {
+            (Some(permission), Some(approver)) => {
+                let mut is_settled = false;
+                let settled = async {
+                    tokio::select! {
+                        () = read_until_settled(request, &mut self.link, &mut self.read_ahead) => {}
+                        () = self.interrupts.interrupted() => {}
+                    }
+                    is_settled = true;
+                };
+                let Permission { call, options, .. } = &*permission;
+                let by_policy = approver.policy().is_some();
+                let settled =
+                    async { if by_policy { std::future::pending().await } else { settled.await } };
+                let (chosen, why) = approver.decide(call, options, settled, self.screen).await?;
+                if by_policy {
+                    permission.reason = Some(why);
+                } else if !is_settled {
+                    self.link
+                        .send(wire::ANSWER, permission::answer(session, request, chosen.as_ref()));
+                }
+            }
+            (Some(permission), None) => {
+                self.screen.question(&permission.call, false);
+                self.screen
+                    .warn(format_args!("waiting for an answer: turnwire attach {}", self.name));
+            }
+            (None, Some(_)) => {
+                self.screen.warn("the agent asks for input that only an editor can give");
+                self.link.send(wire::ANSWER, permission::answer(session, request, None));
+            }
+            (None, None) => {
+                self.screen.warn("the agent waits for input that only an editor can give")
+            }
+        }
+        self.permissions.extend(permission.map(|permission| (request, permission)));
+        Ok(())
+    }
+}
+
+async fn read_until_settled(
+    request: u64,
+    link: &mut Link,
+    events: &mut VecDeque<anyhow::Result<Event>>,
+) {
+    let settles = |event: &anyhow::Result<Event>| match event {
+        Ok(Event::Record { record, .. }) => {
+            matches!(&record.entry, Entry::RequestResolved(it) if it.request == request)
+        }
+        event => event.is_err(),
+    };
+    let mut is_settled = events.iter().any(settles);
+    while !is_settled {
+        if events.len() >= MAX_READ_AHEAD {
+            return std::future::pending().await;
+        }
+        let event = link.next().await;
+        is_settled = settles(&event);
+        events.push_back(event);
+    }
+}
