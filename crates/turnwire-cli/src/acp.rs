@@ -1,12 +1,22 @@
 //! `turnwire acp`: what an editor launches in place of its agent.
 
-use std::{ffi::OsString, os::unix::process::CommandExt};
+use std::{ffi::OsString, io::Write, os::unix::process::CommandExt};
 
 use anyhow::Context;
-use turnwire::{Transport, durable::Presentation};
+use turnwire::{
+    Transport,
+    durable::{Presentation, present},
+};
 use turnwire_host::{Visitor, gateway::LOGIN_MARKER};
 
-use crate::{agents::AgentSpec, args::AgentChoice, config::Config, exit::Status, host};
+use crate::{
+    agents::AgentSpec,
+    args::AgentChoice,
+    config::Config,
+    exit::Status,
+    host,
+    remote::{HostChoice, Remote},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -15,9 +25,14 @@ pub struct Options {
     cwd: Option<String>,
     #[command(flatten)]
     agent: AgentChoice,
+    #[command(flatten)]
+    host: HostChoice,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Status> {
+    if options.host.url().is_some() {
+        return run_remotely(options).await;
+    }
     let agent = AgentSpec::resolve_if_any(&options.agent, &Config::load()?)?;
     if let Some(login) = Login::asked() {
         let mut command = agent.context("a login needs an agent")?.command();
@@ -32,9 +47,37 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     Ok(Status::Success)
 }
 
+async fn run_remotely(options: Options) -> anyhow::Result<Status> {
+    let login = Login::asked();
+    let for_login: Vec<_> = login.iter().flat_map(Login::words).collect();
+    let remote = options.host.remote(Some(&options.agent), &for_login)?.expect("a host was named");
+    if let (Some(login), Remote::Ssh(ssh)) = (login, &remote) {
+        let variables = login
+            .variables
+            .into_iter()
+            .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        return Err(ssh.command(&["-t"], &variables.collect::<Vec<_>>()).exec())
+            .context("could not start ssh");
+    }
+    // Editors keep an agent's standard error in their logs.
+    let mut last_said = None;
+    let on_link = Box::new(move |reason: Option<&turnwire::CloseReason>| {
+        let line =
+            reason.map_or("the link is back".into(), |reason| format!("reconnecting: {reason}"));
+        if last_said.replace(line.clone()).as_ref() != Some(&line) {
+            _ = writeln!(std::io::stderr(), "turnwire: {}", line.escape_debug());
+        }
+    });
+    present(Transport::stdio()?, remote.resumer(), Presentation { cwd: options.cwd, on_link })
+        .await?;
+    Ok(Status::Success)
+}
+
 /// For a terminal login, an editor runs our command again with the login's arguments at its end.
 /// The gateway has put a marker before them.
 pub struct Login {
+    /// The names of the variables that the editor has set for it.
+    variables: Vec<String>,
     /// For the agent.
     arguments: Vec<OsString>,
 }
@@ -42,7 +85,16 @@ pub struct Login {
 impl Login {
     fn asked() -> Option<Self> {
         let mut rest = std::env::args_os().skip(Self::own_arguments().count());
-        rest.next().map(|_marker| Self { arguments: rest.collect() })
+        let marker = rest.next()?.to_string_lossy().into_owned();
+        let variables =
+            marker[LOGIN_MARKER.len()..].split_terminator(',').map(String::from).collect();
+        Some(Self { variables, arguments: rest.collect() })
+    }
+
+    /// Its part of the command line, for the far side.
+    fn words(&self) -> impl Iterator<Item = String> {
+        let arguments = self.arguments.iter().map(|word| word.to_string_lossy().into_owned());
+        std::iter::once(LOGIN_MARKER.to_owned()).chain(arguments)
     }
 
     /// The command line without a login's part.

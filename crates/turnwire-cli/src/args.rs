@@ -57,6 +57,11 @@ pub enum Command {
     /// Be an agent with durable sessions, for an editor to launch
     #[command(after_help = "Example: turnwire acp -- claude-agent-acp")]
     Acp(crate::acp::Options),
+    /// Offer this machine's sessions over WebSocket and HTTP
+    Serve(crate::serve::Options),
+    /// Make, list and revoke the tokens that `serve` asks for
+    #[command(subcommand)]
+    Token(crate::token::Command),
     /// Own one agent and its sessions. The other commands start this
     #[command(hide = true)]
     Keeper,

@@ -11,11 +11,14 @@ mod exit;
 mod home;
 mod host;
 mod prompt;
+mod remote;
 mod render;
 mod run;
+mod serve;
 mod settings;
+mod token;
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -44,19 +47,14 @@ async fn dispatch(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Run(options) => run::run(*options).await,
         Command::Acp(options) => acp::run(options).await,
+        Command::Serve(options) => serve::run(options).await,
+        Command::Token(command) => token::run(command).await,
         Command::Keeper => host::keep().await,
         Command::DemoAgent => {
             turnwire::agent::serve_stdio(demo::Demo::default()).await?;
             Ok(Status::Success)
         }
-        Command::Completions { shell } => {
-            match std::io::stdout().write_all(&Arguments::completions(shell)) {
-                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
-                    Ok(Status::BrokenPipe)
-                }
-                written => Ok(written.map(|()| Status::Success)?),
-            }
-        }
+        Command::Completions { shell } => render::print(&Arguments::completions(shell)),
     }
 }
 

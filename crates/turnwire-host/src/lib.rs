@@ -7,6 +7,7 @@
 //! | [`keeper`] | owns one agent, writes its sessions' journals, and feeds their readers |
 //! | [`gateway`] | shows one client one agent, and routes each session to its keeper |
 //! | [`Host`] | finds and starts keepers, and runs a gateway for each client |
+//! | `server`, `tokens` | put a host on the network, with the feature `server` |
 //!
 //! An agent written in Rust can keep its own sessions:
 //!
@@ -20,6 +21,10 @@ pub mod journal;
 pub mod keeper;
 mod launch;
 mod process;
+#[cfg(feature = "server")]
+pub mod server;
+#[cfg(feature = "server")]
+pub mod tokens;
 
 pub use gateway::{Access, Visitor};
 pub use host::{Host, KeeperProcess};

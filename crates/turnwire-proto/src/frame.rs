@@ -47,6 +47,12 @@ impl Frame {
         Self(Bytes::copy_from_slice(&self.0))
     }
 
+    /// What follows `prefix` and any spaces, sharing the bytes.
+    pub fn after(&self, prefix: &str) -> Option<Self> {
+        let rest = self.strip_prefix(prefix)?.trim_start_matches(' ');
+        Some(self.slice(self.len() - rest.len()..self.len()))
+    }
+
     pub(crate) fn slice(&self, range: Range<usize>) -> Self {
         Self(self.0.slice_ref(self.as_str()[range].as_bytes()))
     }
@@ -85,14 +91,11 @@ impl Batch {
         self.lines.extend_from_slice(&other.lines);
     }
 
-    /// Moves the frames of another batch here, without a copy if this one is empty.
+    /// Moves the frames of another batch here, without a copy if this one is empty. The other is
+    /// left with no buffer.
     pub fn take_from(&mut self, other: &mut Batch) {
-        if self.is_empty() {
-            std::mem::swap(self, other);
-        } else {
-            self.append(other);
-            other.clear();
-        }
+        let other = std::mem::take(other);
+        if self.is_empty() { *self = other } else { self.append(&other) }
     }
 
     /// Appends one frame that is given in parts, as [`Frame::new`] would take it.

@@ -39,6 +39,7 @@ pub struct Framer {
     max_frame_bytes: usize,
     /// Grows with the traffic, so that a quiet connection costs little.
     read_size: usize,
+    largest_read: usize,
     state: State,
 }
 
@@ -74,8 +75,20 @@ impl Framer {
             searched: 0,
             max_frame_bytes,
             read_size: SMALLEST_READ,
+            largest_read: LARGEST_READ,
             state: State::Splitting,
         }
+    }
+
+    /// Changes the limit.
+    pub fn set_max_frame_bytes(&mut self, max_frame_bytes: usize) {
+        self.max_frame_bytes = max_frame_bytes;
+    }
+
+    /// Bounds the [`room`](Self::room) for one read, for a program with many connections. It is
+    /// 256 KiB by default.
+    pub fn reading_at_most(self, bytes: usize) -> Self {
+        Self { largest_read: bytes.max(SMALLEST_READ), ..self }
     }
 
     /// Takes more bytes. Call [`next_frame`](Self::next_frame) until it gives `None` afterwards.
@@ -107,7 +120,7 @@ impl Framer {
     #[inline]
     pub fn next_frame(&mut self) -> Result<Option<Frame>, FrameTooLarge> {
         if self.buffer.len() >= self.read_size {
-            self.read_size = (self.read_size * 2).min(LARGEST_READ);
+            self.read_size = (self.read_size * 2).min(self.largest_read);
         }
         let longest_line = self.max_frame_bytes.saturating_add(DECORATION_BYTES);
         while self.state != State::Failed {
@@ -131,7 +144,7 @@ impl Framer {
                     return self.cut_short(content).map(Some);
                 }
                 let mut line = self.buffer.split_to(length + 1).freeze();
-                if length > LARGEST_READ.max(self.buffer.len()) {
+                if length > (4 * self.largest_read).min(LARGEST_READ).max(self.buffer.len()) {
                     // The frame alone keeps the large allocation, and frees it. Copying a rest that
                     // is longer than the frame would take quadratic time.
                     self.buffer = BytesMut::from(&self.buffer[..]);

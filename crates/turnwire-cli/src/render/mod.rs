@@ -326,6 +326,16 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Prints a command's whole output.
+pub fn print(output: &[u8]) -> anyhow::Result<crate::exit::Status> {
+    match io::Write::write_all(&mut io::stdout(), output) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            Ok(crate::exit::Status::BrokenPipe)
+        }
+        written => Ok(written.map(|()| crate::exit::Status::Success)?),
+    }
+}
+
 /// Shows an error when there is no [`Screen`].
 pub fn report(error: &anyhow::Error) {
     use io::Write;

@@ -49,7 +49,8 @@ impl Drop for Outboxes {
 /// Serves a client that has opted in to the extension, until it leaves.
 pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) -> CloseReason {
     let mut gateway = Gateway::new(visitor);
-    let mut outboxes = Outboxes { client: Outbox::start(client.writer), keepers: HashMap::new() };
+    let mut outboxes =
+        Outboxes { client: Outbox::start_lean(client.writer), keepers: HashMap::new() };
     let mut keepers = SelectAll::<Frames<LinkId>>::new();
     let mut running = FuturesUnordered::<BoxFuture<Outcome>>::new();
     let (mut from_client, outbox) = (Vec::new(), outboxes.client.clone());
@@ -119,7 +120,7 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
             Some(outcome) = running.next() => match outcome {
                 Outcome::Answered(query, answer) => gateway.handle_answer(query, answer),
                 Outcome::Linked(link, keeper) => gateway.handle_linked(link, keeper.map(|keeper| {
-                    outboxes.keepers.insert(link, Outbox::start(keeper.writer));
+                    outboxes.keepers.insert(link, Outbox::start_lean(keeper.writer));
                     keepers.push(frames(link, keeper.reader));
                 })),
             },

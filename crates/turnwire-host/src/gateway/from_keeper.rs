@@ -3,7 +3,7 @@
 use turnwire::{
     Json, RpcError,
     durable::wire,
-    proto::{Id, Message, object},
+    proto::{Decision, Id, Message, Subject, object},
 };
 
 use super::{Effect, Gateway, Link, LinkId, Pending, Query, Question, greeting};
@@ -66,7 +66,10 @@ impl Gateway {
     pub fn handle_keeper(&mut self, id: LinkId, message: Message) {
         let Some(link) = self.links.get_mut(&id) else { return };
         match message {
-            Message::Update(update) => return self.out.push(update.frame()),
+            Message::Update(update) => {
+                self.telemetry.record(Decision::Emit, Subject::default());
+                return self.out.push(update.frame());
+            }
             Message::Request { id: theirs, method, params } => {
                 return self.out.request(&self.asked.open((id, theirs)), &method, &params);
             }

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use turnwire::{
     Json, RpcError,
     durable::wire::{self, FindParams, Hello},
-    proto::{Batch, Id, Malformed, Message, RequestTable, object},
+    proto::{Batch, Id, Malformed, Message, RequestTable, Telemetry, object},
 };
 
 use crate::{Environment, Launch, journal::Stored, keeper::Introduction};
@@ -114,6 +114,7 @@ pub struct Gateway {
     /// Keepers' requests to the client.
     asked: RequestTable<(LinkId, Id)>,
     open_queries: usize,
+    telemetry: Telemetry,
     out: Batch,
     effects: VecDeque<Effect>,
 }
@@ -149,6 +150,7 @@ impl Gateway {
             routes,
             asked,
             open_queries: 0,
+            telemetry: Telemetry::default(),
             out,
             effects,
         }

@@ -29,7 +29,7 @@ pub(crate) fn frames<Name: Copy + Send + 'static>(
 /// A link on a byte stream.
 pub(super) fn over(stream: tokio::net::UnixStream) -> Transport {
     let (input, output) = stream.into_split();
-    let mut link = Transport::stream(input, output);
+    let mut link = Transport::lean_stream(input, output);
     link.reader.limit_frames(MAX_FRAME_BYTES);
     link
 }

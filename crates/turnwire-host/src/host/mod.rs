@@ -21,6 +21,8 @@ use crate::{
     keeper::Parts,
 };
 pub use detached::KeeperProcess;
+#[cfg(feature = "server")]
+pub(crate) use detached::allow_many_files;
 use embedded::Embedded;
 use keepers::Keepers;
 pub(crate) use links::{Frames, frames};

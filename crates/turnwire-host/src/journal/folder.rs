@@ -57,8 +57,7 @@ impl Folder {
 
     /// Makes a private folder under the root.
     fn private(&self, name: &str) -> io::Result<PathBuf> {
-        let path = self.0.join(name);
-        DirBuilder::new().recursive(true).mode(0o700).create(&path).map(|()| path)
+        private_folder(&self.0.join(name))
     }
 
     /// An id is never used as a path.
@@ -328,6 +327,11 @@ fn write_summary(folder: &Path, summary: &Summary) -> io::Result<()> {
     let draft = folder.join("summary.new");
     create_private(&draft)?.write_all(&serde_json::to_vec(summary)?)?;
     fs::rename(draft, folder.join(SUMMARY))
+}
+
+/// Makes a folder that only its owner can enter, if it is missing.
+pub(crate) fn private_folder(path: &Path) -> io::Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map(|()| path.into())
 }
 
 fn create_private(path: &Path) -> io::Result<File> {

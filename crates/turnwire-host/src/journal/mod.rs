@@ -17,6 +17,8 @@ use async_trait::async_trait;
 use turnwire::RpcError;
 
 pub use folder::Folder;
+#[cfg(feature = "server")]
+pub(crate) use folder::private_folder;
 pub use history::{Created, History};
 pub use memory::Memory;
 pub(crate) use recovery::{recover, take_over};

@@ -89,7 +89,7 @@ impl Parts {
         loop {
             if let Some(link) = arrived.take().filter(|_| driver.clients.len() < MAX_CLIENTS) {
                 last_client += 1;
-                driver.clients.insert(last_client, Outbox::start(link.writer));
+                driver.clients.insert(last_client, Outbox::start_lean(link.writer));
                 links.push(frames(last_client, link.reader));
             }
             driver.step();

@@ -51,7 +51,7 @@ pub async fn present(
     options: Presentation,
 ) -> Result<(), CloseReason> {
     let mut presenter = Presenter::new(resumer, options);
-    let (outbox, mut frames) = (Outbox::start(editor.writer), Vec::new());
+    let (outbox, mut frames) = (Outbox::start_lean(editor.writer), Vec::new());
     let mut output_ended = std::pin::pin!(outbox.finished());
     let mut input_end = None;
     let reason = loop {

@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use rustix::process::{
+    Pid, Signal, kill_process, kill_process_group, test_kill_process, test_kill_process_group,
+};
 use tokio::{process::Command, sync::SetOnce, time::Instant};
 
 const TERM_TO_KILL: Duration = Duration::from_secs(1);
@@ -21,15 +23,26 @@ pub(crate) struct ProcessGroup {
 
 struct Members {
     leader: Pid,
+    is_group: bool,
     /// Once the group is empty its id may be reused, so it must not be signalled.
     is_gone: AtomicBool,
 }
 
 impl ProcessGroup {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
-        let mut child = command.process_group(0).spawn()?;
+        command.process_group(0);
+        Self::start(command, true)
+    }
+
+    /// The child stays in our group, so that it can use the terminal, and only it is signalled.
+    pub fn spawn_in_foreground(command: Command) -> io::Result<Self> {
+        Self::start(command, false)
+    }
+
+    fn start(mut command: Command, is_group: bool) -> io::Result<Self> {
+        let mut child = command.spawn()?;
         let leader = child.id().and_then(|id| Pid::from_raw(id as i32)).expect("it is not reaped");
-        let members = Arc::new(Members { leader, is_gone: AtomicBool::new(false) });
+        let members = Arc::new(Members { leader, is_group, is_gone: AtomicBool::new(false) });
         let group = Self { members: members.clone(), exit: Arc::default() };
         let exit = group.exit.clone();
         tokio::spawn(async move {
@@ -65,7 +78,8 @@ impl ProcessGroup {
 
 impl Members {
     fn any_left(&self) -> bool {
-        if test_kill_process_group(self.leader).is_err() {
+        let probe = if self.is_group { test_kill_process_group } else { test_kill_process };
+        if probe(self.leader).is_err() {
             self.is_gone.store(true, Ordering::Relaxed);
         }
         !self.is_gone.load(Ordering::Relaxed)
@@ -73,7 +87,8 @@ impl Members {
 
     fn signal(&self, signal: Signal) {
         if self.any_left() {
-            _ = kill_process_group(self.leader, signal);
+            let kill = if self.is_group { kill_process_group } else { kill_process };
+            _ = kill(self.leader, signal);
         }
     }
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Batch, CloseReason, FrameWriter};
+use super::{Batch, CloseReason, FrameWriter, stream::LEAN_BYTES};
 use crate::panics::close_on_panic;
 
 /// With this much queued, senders wait.
@@ -34,14 +34,26 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     batch: Batch,
+    full_bytes: usize,
     closed: Option<CloseReason>,
     idle_writer: Option<Waker>,
 }
 
 impl Outbox {
     /// Starts the writing task.
-    pub fn start(mut writer: Box<dyn FrameWriter>) -> Self {
-        let outbox = Self(Arc::default());
+    pub fn start(writer: Box<dyn FrameWriter>) -> Self {
+        Self::start_with(writer, FULL_BYTES)
+    }
+
+    /// The same, full at 16 KiB and with no buffer while it is idle, for a program that has a
+    /// thousand of them.
+    pub fn start_lean(writer: Box<dyn FrameWriter>) -> Self {
+        Self::start_with(writer, LEAN_BYTES)
+    }
+
+    fn start_with(mut writer: Box<dyn FrameWriter>, full_bytes: usize) -> Self {
+        let queue = Mutex::new(Queue { full_bytes, ..Queue::default() });
+        let outbox = Self(Arc::new(Shared { queue, ..Shared::default() }));
         let task = outbox.clone();
         tokio::spawn(async move {
             let _finished = task.0.finished.clone().drop_guard();
@@ -76,10 +88,13 @@ impl Outbox {
         let mut queue = self.0.queue.lock();
         if queue.batch.is_empty() && queue.closed.is_none() {
             queue.idle_writer = Some(waker.clone());
+            if queue.full_bytes == LEAN_BYTES {
+                (queue.batch, *batch) = Default::default();
+            }
             return Poll::Pending;
         }
         std::mem::swap(&mut queue.batch, batch);
-        if batch.len() >= FULL_BYTES {
+        if batch.len() >= queue.full_bytes {
             self.0.has_room.notify_one();
         }
         Poll::Ready(!batch.is_empty())
@@ -165,7 +180,7 @@ impl Outbox {
 impl Queue {
     #[inline]
     fn is_full(&self) -> bool {
-        self.batch.len() >= FULL_BYTES && self.closed.is_none()
+        self.batch.len() >= self.full_bytes && self.closed.is_none()
     }
 
     #[inline]

@@ -5,6 +5,9 @@ use turnwire_proto::Framer;
 
 use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, async_trait};
 
+/// The size of a lean transport's buffers.
+pub(super) const LEAN_BYTES: usize = 16 << 10;
+
 impl Transport {
     /// Newline-delimited frames on any byte stream, such as the halves of a socket.
     pub fn stream(
@@ -14,11 +17,23 @@ impl Transport {
         Self::new(StreamReader::new(input), StreamWriter::new(output))
     }
 
+    /// The same with small buffers, for a program that has a thousand of them.
+    pub fn lean_stream(
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Self {
+        let reader = StreamReader {
+            framer: Framer::default().reading_at_most(LEAN_BYTES),
+            ..StreamReader::new(input)
+        };
+        Self::new(reader, StreamWriter::new(output))
+    }
+
     /// Two transports joined to each other, for peers in one process.
     pub fn pair() -> (Self, Self) {
-        let (near_input, far_output) = tokio::io::duplex(256 << 10);
-        let (far_input, near_output) = tokio::io::duplex(256 << 10);
-        (Self::stream(near_input, near_output), Self::stream(far_input, far_output))
+        let (near_input, far_output) = tokio::io::duplex(LEAN_BYTES);
+        let (far_input, near_output) = tokio::io::duplex(LEAN_BYTES);
+        (Self::lean_stream(near_input, near_output), Self::lean_stream(far_input, far_output))
     }
 }
 
@@ -63,7 +78,7 @@ impl<R: AsyncRead + Send + Unpin + 'static> FrameReader for StreamReader<R> {
     }
 
     fn limit_frames(&mut self, max_frame_bytes: usize) {
-        self.framer = Framer::new(max_frame_bytes);
+        self.framer.set_max_frame_bytes(max_frame_bytes);
     }
 
     fn progress(&self) -> u64 {

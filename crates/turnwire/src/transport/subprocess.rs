@@ -34,6 +34,7 @@ impl Transport {
 pub struct Subprocess {
     command: Command,
     watch_stderr: Watcher,
+    is_in_foreground: bool,
 }
 
 type Watcher = Box<dyn FnMut(&[u8]) + Send>;
@@ -48,12 +49,18 @@ struct Fate {
 impl Subprocess {
     /// Takes a command of `std` or of tokio. Its standard streams are replaced.
     pub fn new(command: impl Into<Command>) -> Self {
-        Self { command: command.into(), watch_stderr: Box::new(|_| {}) }
+        Self { command: command.into(), watch_stderr: Box::new(|_| {}), is_in_foreground: false }
     }
 
     /// Shows the agent's standard error to `watch` as it comes. The agent waits while `watch` runs.
     pub fn on_stderr(self, watch: impl FnMut(&[u8]) + Send + 'static) -> Self {
         Self { watch_stderr: Box::new(watch), ..self }
+    }
+
+    /// Leaves it in our own process group, so that it can ask on the terminal, as `ssh` does. Its
+    /// children are then not ended with it.
+    pub fn in_foreground(self) -> Self {
+        Self { is_in_foreground: true, ..self }
     }
 
     /// Starts it, and gives its transport and process id.
@@ -70,7 +77,10 @@ impl Subprocess {
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
         widen_pipe(&stdout.0);
         self.command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
-        let group = ProcessGroup::spawn(self.command)?;
+        let group = match self.is_in_foreground {
+            true => ProcessGroup::spawn_in_foreground(self.command)?,
+            false => ProcessGroup::spawn(self.command)?,
+        };
         let (id, fate, input_closed) =
             (group.id(), Arc::<Fate>::default(), CancellationToken::new());
         let reader = Reader {

@@ -1,0 +1,107 @@
+//! `--host`: which machine's sessions a command means.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use turnwire::{
+    durable::Resumer,
+    remote::{Endpoint, Ssh},
+};
+
+use crate::{args::AgentChoice, exit::Usage};
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Another machine")]
+pub struct HostChoice {
+    /// ssh://, ws://, wss://, http:// or https://; `local` for this machine. A server's token is read
+    /// from TURNWIRE_TOKEN
+    #[arg(long, value_name = "URL", env = "TURNWIRE_HOST", hide_env_values = true)]
+    host: Option<String>,
+    /// Also trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE", env = "TURNWIRE_CA_CERT")]
+    ca_cert: Option<PathBuf>,
+    /// How the far side's shell runs turnwire, over ssh
+    #[arg(long, value_name = "COMMAND", env = "TURNWIRE_REMOTE_COMMAND")]
+    remote_command: Option<String>,
+}
+
+pub enum Remote {
+    Ssh(Ssh),
+    Server(Endpoint),
+}
+
+impl HostChoice {
+    pub fn url(&self) -> Option<&str> {
+        self.host.as_deref().map(str::trim).filter(|url| !["", "local"].contains(url))
+    }
+
+    /// `None` for this machine. The agent is the far side's to resolve, and `arguments` are for its
+    /// `turnwire acp`.
+    pub fn remote(
+        &self,
+        agent: Option<&AgentChoice>,
+        after_agent: &[String],
+    ) -> anyhow::Result<Option<Remote>> {
+        let Some(url) = self.url() else { return Ok(None) };
+        let usage = |error: turnwire::CloseReason| Usage(format!("--host: {error}"));
+        let name = agent.and_then(|agent| agent.name.as_deref());
+        let command = agent
+            .iter()
+            .flat_map(|agent| &agent.command)
+            .map(|word| word.to_string_lossy().into_owned());
+        let command: Vec<_> = command.collect();
+        if url.starts_with("ssh://") {
+            let mut arguments: Vec<_> =
+                name.map(|name| format!("--agent={name}")).into_iter().collect();
+            arguments
+                .extend((!command.is_empty()).then(|| "--".to_owned()).into_iter().chain(command));
+            arguments.extend_from_slice(after_agent);
+            let ssh = Ssh::new(url).map_err(usage)?.program(ssh_program()?).arguments(arguments);
+            return Ok(Some(Remote::Ssh(
+                self.remote_command.iter().fold(ssh, Ssh::remote_command),
+            )));
+        }
+        if !command.is_empty() {
+            return Err(Usage(
+                "a server runs only the agents that it names; pick one with --agent NAME".into(),
+            )
+            .into());
+        }
+        let endpoint = Endpoint::new(url).map_err(|_| {
+            Usage(format!("--host: `{url}` is no URL that starts with ssh://, ws://, wss://, http:// or https://"))
+        })?;
+        let mut endpoint =
+            name.into_iter().fold(endpoint, |endpoint, name| endpoint.query("agent", name));
+        if let Some(token) =
+            std::env::var("TURNWIRE_TOKEN").ok().filter(|token| !token.trim().is_empty())
+        {
+            endpoint = endpoint.token(token);
+        }
+        if let Some(path) = &self.ca_cert {
+            let trusted = std::fs::read(path)
+                .map_err(anyhow::Error::from)
+                .and_then(|pem| Ok(endpoint.trust(&pem)?));
+            endpoint = trusted
+                .map_err(|error| Usage(format!("--ca-cert: {}: {error}", path.display())))?;
+        }
+        Ok(Some(Remote::Server(endpoint)))
+    }
+}
+
+impl Remote {
+    pub fn resumer(self) -> Resumer {
+        match self {
+            Self::Ssh(ssh) => Resumer::new(ssh),
+            Self::Server(endpoint) => Resumer::new(endpoint),
+        }
+    }
+}
+
+fn ssh_program() -> anyhow::Result<Vec<std::ffi::OsString>> {
+    let words = shlex::split(&std::env::var("TURNWIRE_SSH").unwrap_or_default());
+    Ok(words
+        .context("TURNWIRE_SSH has a quote that is not closed")?
+        .into_iter()
+        .map(Into::into)
+        .collect())
+}

@@ -1,0 +1,94 @@
+//! Accepting sockets, with or without TLS.
+
+use std::{io, path::Path, sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
+use tokio_rustls::{
+    TlsAcceptor,
+    rustls::{
+        ServerConfig, crypto,
+        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    },
+};
+
+/// Sockets that speak HTTP; a WebSocket counts as a connection instead. More are closed at once.
+const MAX_SOCKETS: usize = 6144;
+/// For the TLS handshake, and for each request's headers, which also ends an idle socket.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// A certificate and its key.
+#[derive(Clone)]
+pub struct Tls(TlsAcceptor);
+
+impl Tls {
+    /// Reads a chain and its private key from PEM files.
+    pub fn load(chain: &Path, key: &Path) -> io::Result<Self> {
+        let unreadable = |path: &Path, error: &dyn std::fmt::Display| {
+            io::Error::other(format!("{}: {error}", path.display()))
+        };
+        let certificates = CertificateDer::pem_file_iter(chain)
+            .and_then(Iterator::collect)
+            .map_err(|it| unreadable(chain, &it))?;
+        let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, &error))?;
+        let config =
+            ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
+                .with_safe_default_protocol_versions()
+                .and_then(|builder| {
+                    builder.with_no_client_auth().with_single_cert(certificates, private)
+                })
+                .map_err(|error| unreadable(chain, &error))?;
+        Ok(Self(Arc::new(config).into()))
+    }
+}
+
+/// Serves `router` for ever.
+pub async fn listen(listener: TcpListener, tls: Option<Tls>, router: Router) {
+    let places = Arc::new(Semaphore::new(MAX_SOCKETS));
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            // Out of descriptors, most likely, which passes.
+            sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let Ok(place) = places.clone().try_acquire_owned() else { continue };
+        _ = socket.set_nodelay(true);
+        // Stock clients send no pings, so only TCP can notice that one has vanished.
+        _ = socket2::SockRef::from(&socket).set_tcp_keepalive(
+            &socket2::TcpKeepalive::new()
+                .with_time(Duration::from_secs(30))
+                .with_interval(Duration::from_secs(10)),
+        );
+        let (tls, router) = (tls.clone(), router.clone());
+        tokio::spawn(async move {
+            match tls {
+                None => speak_http(socket, router).await,
+                Some(tls) => {
+                    if let Ok(Ok(socket)) = timeout(PATIENCE, tls.0.accept(socket)).await {
+                        speak_http(socket, router).await;
+                    }
+                }
+            }
+            drop(place);
+        });
+    }
+}
+
+async fn speak_http(socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, router: Router) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10);
+    _ = http
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
+        .with_upgrades()
+        .await;
+}

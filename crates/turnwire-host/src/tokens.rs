@@ -1,0 +1,218 @@
+//! Tokens: PASETO v4.public, checked offline at one place that fails closed.
+
+use std::{
+    fs, io,
+    io::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use pasetors::{
+    Public,
+    keys::{AsymmetricKeyPair, AsymmetricPublicKey, AsymmetricSecretKey, Generate},
+    paserk::FormatAsPaserk,
+    token::UntrustedToken,
+    version4::{PublicToken, V4},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, journal::private_folder};
+
+/// Signed with each token but not sent, so that no other use of the key can make one.
+const PURPOSE: &[u8] = b"turnwire access 1";
+const MAX_TOKEN_BYTES: usize = 4096;
+
+/// What a token allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// Reading.
+    View,
+    /// Prompting and answering too, which is as strong as a shell.
+    Drive,
+}
+
+/// What a token says.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Claims {
+    /// Its id, by which it is listed and revoked.
+    #[serde(rename = "jti")]
+    pub id: String,
+    /// What it allows.
+    pub scope: Scope,
+    /// The only session that it reaches.
+    pub session: Option<String>,
+    /// When it was made.
+    #[serde(rename = "iat")]
+    pub issued: Timestamp,
+    /// When it stops working.
+    #[serde(rename = "exp")]
+    pub expires: Timestamp,
+}
+
+impl Claims {
+    /// The rights that it gives.
+    pub fn access(&self) -> Access {
+        Access { may_drive: self.scope == Scope::Drive, session: self.session.clone() }
+    }
+}
+
+/// A host's key, and its lists of issued and revoked tokens. Tokens themselves are never stored.
+#[derive(Clone)]
+pub struct Tokens {
+    folder: PathBuf,
+    secret: AsymmetricSecretKey<V4>,
+    /// Our own first.
+    trusted: Vec<AsymmetricPublicKey<V4>>,
+}
+
+impl Tokens {
+    /// Whether a host's state folder has a key yet.
+    pub fn exist(state: &Path) -> bool {
+        state.join("tokens/key").exists()
+    }
+
+    /// Opens those of a host's state folder, and makes the key if there is none.
+    pub fn open(state: &Path) -> io::Result<Self> {
+        let folder = private_folder(&state.join("tokens"))?;
+        let path = folder.join("key");
+        if !path.exists() {
+            let pair = AsymmetricKeyPair::<V4>::generate().map_err(io::Error::other)?;
+            // Of two processes that get here at once, the first wins and both read its key.
+            write_once(&path, paserk(&pair.secret).as_bytes())?;
+        }
+        let damaged = |_| {
+            io::Error::other(format!(
+                "{} is no key; remove it to make a new one, which ends all tokens",
+                path.display()
+            ))
+        };
+        let secret = AsymmetricSecretKey::<V4>::try_from(fs::read_to_string(&path)?.trim())
+            .map_err(damaged)?;
+        Ok(Self {
+            trusted: vec![AsymmetricPublicKey::try_from(&secret).map_err(damaged)?],
+            folder,
+            secret,
+        })
+    }
+
+    /// The public key, for another host to [`trust`](Self::trust).
+    pub fn public_key(&self) -> String {
+        paserk(&self.trusted[0])
+    }
+
+    /// Also accepts the tokens of another host's key.
+    pub fn trust(&mut self, key: &str) -> io::Result<()> {
+        let invalid = |_| {
+            io::Error::other(
+                "that is no public key; `turnwire token key` prints one, which starts with k4.public",
+            )
+        };
+        self.trusted.push(AsymmetricPublicKey::try_from(key.trim()).map_err(invalid)?);
+        Ok(())
+    }
+
+    /// Makes a token.
+    pub fn create(
+        &self,
+        scope: Scope,
+        session: Option<String>,
+        lifetime: Duration,
+    ) -> io::Result<(String, Claims)> {
+        let (id, issued) =
+            (format!("{:.16}", uuid::Uuid::new_v4().simple().to_string()), Timestamp::now());
+        let expires = issued
+            .checked_add(lifetime)
+            .map_err(|_| io::Error::other("that lifetime is too long"))?;
+        let claims = Claims { id, scope, session, issued, expires };
+        let json = serde_json::to_vec(&claims)?;
+        let token = PublicToken::sign(&self.secret, &json, None, Some(PURPOSE))
+            .map_err(io::Error::other)?;
+        write_once(&private_folder(&self.folder.join("issued"))?.join(&claims.id), &json)?;
+        Ok((token, claims))
+    }
+
+    /// The claims of a token that works now. No refusal says why.
+    pub fn check(&self, token: &str) -> Option<Claims> {
+        self.verify(token).filter(|claims| self.still_holds(claims))
+    }
+
+    /// Whether a token that was checked earlier still works.
+    pub fn still_holds(&self, claims: &Claims) -> bool {
+        Timestamp::now() < claims.expires && !self.is_revoked(&claims.id)
+    }
+
+    /// Any doubt counts as yes.
+    pub fn is_revoked(&self, id: &str) -> bool {
+        !is_id(id) || self.folder.join("revoked").join(id).try_exists().unwrap_or(true)
+    }
+
+    fn verify(&self, token: &str) -> Option<Claims> {
+        let token = UntrustedToken::<Public, V4>::try_from(
+            Some(token).filter(|it| it.len() <= MAX_TOKEN_BYTES)?,
+        )
+        .ok()?;
+        let trusted = self
+            .trusted
+            .iter()
+            .find_map(|key| PublicToken::verify(key, &token, None, Some(PURPOSE)).ok())?;
+        serde_json::from_str(trusted.payload()).ok()
+    }
+
+    /// Revokes a token, given itself or the id of one that was made here, and gives its id. Another
+    /// host's token is revoked on this host only.
+    pub fn revoke(&self, token_or_id: &str) -> io::Result<String> {
+        let text = token_or_id.trim();
+        let unverified = UntrustedToken::<Public, V4>::try_from(text).ok();
+        let claims = unverified
+            .and_then(|token| serde_json::from_slice::<Claims>(token.untrusted_payload()).ok());
+        let issued_here = || {
+            (is_id(text) && self.folder.join("issued").join(text).exists()).then(|| text.to_owned())
+        };
+        let id = claims.map(|claims| claims.id).filter(|id| is_id(id)).or_else(issued_here);
+        let id = id.ok_or_else(|| {
+            io::Error::other("that is neither a token nor an id from `turnwire token ls`")
+        })?;
+        write_once(&private_folder(&self.folder.join("revoked"))?.join(&id), b"").map(|()| id)
+    }
+
+    /// The tokens that were made here, oldest first.
+    pub fn list(&self) -> io::Result<Vec<Claims>> {
+        let files = fs::read_dir(private_folder(&self.folder.join("issued"))?)?.flatten();
+        let mut tokens: Vec<Claims> = files
+            .filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok())
+            .collect();
+        tokens.sort_by_key(|claims| claims.issued);
+        Ok(tokens)
+    }
+}
+
+impl std::fmt::Debug for Tokens {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Tokens").field(&self.folder).finish()
+    }
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn paserk(key: &impl FormatAsPaserk) -> String {
+    let mut text = String::new();
+    key.fmt(&mut text).expect("a string takes any text");
+    text
+}
+
+/// Makes a private file whole and for good, unless it exists.
+fn write_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().expect("it is in a folder");
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => Err(refused.error),
+        _ => fs::File::open(folder)?.sync_all(),
+    }
+}

@@ -1,0 +1,273 @@
+//! One Streamable HTTP connection: its posts, and its event streams merged by arrival.
+
+use std::{
+    collections::{HashMap, HashSet},
+    num::NonZeroU64,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder, Response, header};
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use turnwire_proto::{FrameTooLarge, Framer, Message};
+
+use super::Caller;
+use crate::{
+    CloseReason,
+    remote::http::{
+        self, CONNECTION_HEADER, CONTROL, EVENT_STREAM, JSON, SEQUENCE_HEADER, SESSION_HEADER,
+    },
+    transport::{
+        Batch, Carrier, Frame, FrameReader, FrameWriter, HOP_ALLOWANCE, Packet, async_trait,
+    },
+};
+
+const MAX_POSTS_IN_FLIGHT: usize = 8;
+/// Our own server sends further sessions on the connection's stream.
+const MAX_SEQUENCED_STREAMS: usize = 32;
+
+/// An event's id and data.
+type Events = Result<Vec<(Option<NonZeroU64>, Frame)>, CloseReason>;
+
+struct Shared {
+    caller: Caller,
+    id: header::HeaderValue,
+    events: mpsc::Sender<Events>,
+    bytes_read: Arc<AtomicU64>,
+    streams: Mutex<HashSet<String>>,
+    /// The sessions of the server's open requests, which an answer must name.
+    asked: Mutex<HashMap<String, String>>,
+    ended: CancellationToken,
+}
+
+/// Clones are the same connection, which ends with the last.
+#[derive(Clone)]
+pub(super) struct Link {
+    shared: Arc<Shared>,
+    events: Arc<tokio::sync::Mutex<mpsc::Receiver<Events>>>,
+    posts: Arc<Semaphore>,
+    _in_use: Arc<DropGuard>,
+}
+
+impl Link {
+    pub async fn open(
+        caller: Caller,
+        id: header::HeaderValue,
+        bytes_read: Arc<AtomicU64>,
+    ) -> Result<Self, CloseReason> {
+        let ((sender, events), ended) = (mpsc::channel(1), CancellationToken::new());
+        let (streams, asked) = Default::default();
+        let shared = Arc::new(Shared {
+            caller,
+            id,
+            events: sender,
+            bytes_read,
+            streams,
+            asked,
+            ended: ended.clone(),
+        });
+        shared.follow(None).await?;
+        let (events, posts) =
+            (Arc::new(events.into()), Arc::new(Semaphore::new(MAX_POSTS_IN_FLIGHT)));
+        Ok(Self { shared, events, posts, _in_use: Arc::new(ended.drop_guard()) })
+    }
+
+    async fn next_events(&self) -> Events {
+        self.events.lock().await.recv().await.unwrap_or(Err(CloseReason::Closed))
+    }
+}
+
+impl Shared {
+    fn request(&self, method: Method, session: Option<&str>) -> RequestBuilder {
+        let request = self.caller.request(method).header(CONNECTION_HEADER, &self.id);
+        session.iter().fold(request, |request, session| request.header(SESSION_HEADER, *session))
+    }
+
+    fn post(&self, session: Option<&str>, frame: Frame) -> RequestBuilder {
+        self.request(Method::POST, session)
+            .header(header::CONTENT_TYPE, JSON)
+            .body(frame.into_bytes())
+    }
+
+    /// Runs `work` while the connection lasts, which its failure ends.
+    fn spawn(
+        self: &Arc<Self>,
+        work: impl Future<Output = Result<(), CloseReason>> + Send + 'static,
+    ) {
+        let shared = self.clone();
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(async move {
+            if let Err(reason) = work.await {
+                _ = shared.events.send(Err(reason)).await;
+            }
+        }));
+    }
+
+    /// Opens an event stream, unless it is open.
+    async fn follow(self: &Arc<Self>, session: Option<&str>) -> Result<(), CloseReason> {
+        if session.is_none_or(|session| self.streams.lock().insert(session.into())) {
+            let request = self.request(Method::GET, session).header(header::ACCEPT, EVENT_STREAM);
+            self.spawn(
+                self.clone().read_events(self.caller.send(request).await?, session.is_some()),
+            );
+        }
+        Ok(())
+    }
+
+    /// ACP's servers put each message on one `data:` line.
+    async fn read_events(
+        self: Arc<Self>,
+        mut stream: Response,
+        is_sessions: bool,
+    ) -> Result<(), CloseReason> {
+        let limit = Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE;
+        let (mut lines, mut id, mut unfinished) = (Framer::new(2 * limit), None, 0);
+        while let Some(bytes) = stream.chunk().await.map_err(|error| self.caller.failure(error))? {
+            self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
+            unfinished = bytes
+                .iter()
+                .rposition(|byte| *byte == b'\n')
+                .map_or(unfinished + bytes.len(), |at| bytes.len() - at);
+            if unfinished > limit {
+                return Err(FrameTooLarge { limit }.into());
+            }
+            lines.push(&bytes);
+            let mut events = Vec::new();
+            while let Some(line) = lines.next_frame()? {
+                if let Some(data) = line.after("data:") {
+                    events.push((id.take(), data));
+                } else if let Some(number) = line.strip_prefix("id:") {
+                    id = number.trim().parse().ok();
+                }
+            }
+            if !events.is_empty() {
+                _ = self.events.send(Ok(events)).await;
+            }
+        }
+        // The connection's own stream says when it is over, after what the others still carry.
+        if is_sessions { Ok(()) } else { Err(CloseReason::PeerClosed) }
+    }
+}
+
+/// With our own server: posts are pipelined, and `Sequenced` restores the order.
+#[async_trait]
+impl Carrier for Link {
+    async fn send(&self, packets: Vec<Packet>) -> Result<(), CloseReason> {
+        for packet in packets {
+            let (number, frame) = match packet {
+                Packet::Frame { tseq, frame } => (tseq.to_string(), frame),
+                control => (CONTROL.into(), control.to_json()),
+            };
+            let message = Message::parse(frame.clone()).ok();
+            let session = message.as_ref().and_then(http::session_of).filter(|id| is_header(id));
+            if let Some(session) =
+                session.filter(|_| self.shared.streams.lock().len() < MAX_SEQUENCED_STREAMS)
+            {
+                let (shared, session) = (self.shared.clone(), session.into_owned());
+                self.shared.spawn(async move { shared.follow(Some(&session)).await });
+            }
+            let place = self.posts.clone().acquire_owned().await;
+            let (shared, post) = (
+                self.shared.clone(),
+                self.shared.post(None, frame).header(SEQUENCE_HEADER, number),
+            );
+            self.shared.spawn(async move { shared.caller.send(post).await.map(|_| drop(place)) });
+        }
+        Ok(())
+    }
+
+    async fn receive(&self, packets: &mut Vec<Packet>) -> Result<(), CloseReason> {
+        for (id, frame) in self.next_events().await? {
+            packets.push(match id {
+                Some(tseq) => Packet::Frame { tseq, frame },
+                None => Packet::from_json(&frame)
+                    .ok_or_else(|| CloseReason::Failed("an event has no number".into()))?,
+            });
+        }
+        Ok(())
+    }
+}
+
+fn is_header(text: &str) -> bool {
+    text.len() <= 1024
+        && text.trim() == text
+        && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+}
+
+/// With any other server: one post at a time, and each session's stream opened before it is used.
+pub(super) struct Plain {
+    pub link: Link,
+    pub limit: usize,
+    pub end: Option<CloseReason>,
+}
+
+#[async_trait]
+impl FrameReader for Plain {
+    async fn read(&mut self, frames: &mut Vec<Frame>) -> Result<(), CloseReason> {
+        let before = frames.len();
+        while frames.len() == before {
+            self.end.clone().map_or(Ok(()), Err)?;
+            let events = self
+                .link
+                .next_events()
+                .await
+                .inspect_err(|reason| self.end = Some(reason.clone()))?;
+            for (_, frame) in events {
+                if frame.len() > self.limit {
+                    self.end = Some(FrameTooLarge { limit: self.limit }.into());
+                    break;
+                }
+                self.link.notice(&frame);
+                frames.push(frame);
+            }
+        }
+        Ok(())
+    }
+
+    fn limit_frames(&mut self, max_frame_bytes: usize) {
+        self.limit = max_frame_bytes;
+    }
+}
+
+impl Link {
+    fn notice(&self, frame: &Frame) {
+        let Ok(message) = Message::parse(frame.clone()) else { return };
+        if let Some(session) = http::opened_session(&message) {
+            let shared = self.shared.clone();
+            self.shared.spawn(async move { shared.follow(Some(&session)).await });
+        } else if let (Message::Request { id, .. }, Some(session)) =
+            (&message, http::session_of(&message))
+        {
+            self.shared.asked.lock().insert(id.to_string(), session.into_owned());
+        }
+    }
+}
+
+#[async_trait]
+impl FrameWriter for Link {
+    async fn write(&mut self, batch: &Batch) -> Result<(), CloseReason> {
+        for frame in batch.frames() {
+            let session = match Message::parse(frame.clone()) {
+                Ok(Message::Response { id, .. }) => {
+                    self.shared.asked.lock().remove(&id.to_string())
+                }
+                Ok(call) => http::session_of(&call).map(String::from),
+                Err(_) => None,
+            };
+            if session.is_some() {
+                self.shared.follow(session.as_deref()).await?;
+            }
+            self.shared.caller.send(self.shared.post(session.as_deref(), frame)).await?;
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self) {
+        let delete =
+            self.shared.request(Method::DELETE, None).timeout(std::time::Duration::from_secs(1));
+        _ = delete.send().await;
+    }
+}

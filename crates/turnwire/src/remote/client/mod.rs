@@ -1,0 +1,199 @@
+//! The client of both standard transports.
+
+mod link;
+mod streamable;
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, header};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use tokio_tungstenite::tungstenite::{handshake, protocol::Role};
+use turnwire_proto::Framer;
+
+use super::websocket;
+use crate::{CloseReason, Transport, durable::Connector, transport::async_trait};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// An ACP server's address, with what it takes to be let in.
+///
+/// [`open`](Self::open) gives one plain connection, to any server. As a [`Connector`], it reaches
+/// `turnwire serve` over links that may break:
+///
+/// ```no_run
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// use turnwire::{Client, Transport, remote::Endpoint};
+///
+/// let endpoint = Endpoint::new("wss://devbox:7420")?.token(std::env::var("TURNWIRE_TOKEN")?);
+/// let client = Client::connect(Transport::durable(endpoint)).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Endpoint {
+    url: Url,
+    is_websocket: bool,
+    token: Option<String>,
+    roots: Vec<CertificateDer<'static>>,
+}
+
+impl Endpoint {
+    /// Takes a `ws://`, `wss://`, `http://` or `https://` URL. Without a path it means `/acp`.
+    pub fn new(url: &str) -> Result<Self, CloseReason> {
+        let invalid = |why: &dyn std::fmt::Display| {
+            CloseReason::Refused(format!("`{url}` is no server's address: {why}"))
+        };
+        let mut parsed = Url::parse(url).map_err(|error| invalid(&error))?;
+        let (scheme, is_websocket) = match parsed.scheme() {
+            "ws" => ("http", true),
+            "wss" => ("https", true),
+            "http" => ("http", false),
+            "https" => ("https", false),
+            _ => return Err(invalid(&"it must start with ws://, wss://, http:// or https://")),
+        };
+        parsed.set_scheme(scheme).map_err(|()| invalid(&"it has no host"))?;
+        if parsed.path() == "/" {
+            parsed.set_path("/acp");
+        }
+        Ok(Self { url: parsed, is_websocket, token: None, roots: Vec::new() })
+    }
+
+    /// Sends this as `Authorization: Bearer`.
+    pub fn token(self, token: impl AsRef<str>) -> Self {
+        Self { token: Some(token.as_ref().trim().into()), ..self }
+    }
+
+    /// Adds to the URL's query, as with `agent` to pick one of a host's agents.
+    pub fn query(mut self, name: &str, value: &str) -> Self {
+        self.url.query_pairs_mut().append_pair(name, value);
+        self
+    }
+
+    /// Trusts the certificates in this PEM text, beside the system's.
+    pub fn trust(mut self, pem: &[u8]) -> Result<Self, CloseReason> {
+        let roots: Vec<_> =
+            CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().unwrap_or_default();
+        if roots.is_empty() {
+            return Err(CloseReason::Refused("that is no PEM certificate".into()));
+        }
+        self.roots.extend(roots);
+        Ok(self)
+    }
+
+    /// Opens one connection. Over HTTP that happens with its first frame, which must be `initialize`.
+    pub async fn open(&self) -> Result<Transport, CloseReason> {
+        let caller = Caller { client: self.client()?, endpoint: self.clone() };
+        if !self.is_websocket {
+            return Ok(streamable::transport(caller));
+        }
+        let key = handshake::client::generate_key();
+        let upgrade = caller
+            .request(Method::GET)
+            .header(header::CONNECTION, "Upgrade")
+            .header(header::UPGRADE, "websocket")
+            .header(header::SEC_WEBSOCKET_VERSION, "13")
+            .header(header::SEC_WEBSOCKET_KEY, &key);
+        let too_slow = |_| Err(CloseReason::Failed(format!("{} did not answer", self.authority())));
+        let response = tokio::time::timeout(CONNECT_TIMEOUT, caller.send(upgrade))
+            .await
+            .unwrap_or_else(too_slow)?;
+        let accept = response.headers().get(header::SEC_WEBSOCKET_ACCEPT);
+        if accept.is_none_or(|accept| *accept != handshake::derive_accept_key(key.as_bytes())) {
+            return Err(CloseReason::Failed(format!(
+                "{} does not speak WebSocket there",
+                self.authority()
+            )));
+        }
+        let stream = response.upgrade().await.map_err(|error| caller.failure(error))?;
+        Ok(websocket::transport(stream, Role::Client, Framer::DEFAULT_MAX_FRAME_BYTES).await)
+    }
+
+    fn authority(&self) -> String {
+        format!(
+            "{}:{}",
+            self.url.host_str().unwrap_or_default(),
+            self.url.port_or_known_default().unwrap_or(0)
+        )
+    }
+
+    /// A fresh one for each connection, so that none reuses a socket of a link that has died.
+    fn client(&self) -> Result<Client, CloseReason> {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(self.roots.iter().cloned());
+        if self.url.scheme() == "https" {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        }
+        let tls = rustls::ClientConfig::builder_with_provider(Arc::new(
+            rustls::crypto::aws_lc_rs::default_provider(),
+        ))
+        .with_safe_default_protocol_versions()
+        .expect("the provider has the default versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let is_loopback =
+            host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+        // A redirect would take the token elsewhere.
+        let builder = Client::builder()
+            .tls_backend_preconfigured(tls)
+            .redirect(reqwest::redirect::Policy::none());
+        let builder =
+            builder.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(Duration::from_secs(5));
+        let builder = if is_loopback { builder.no_proxy() } else { builder };
+        builder.build().map_err(|error| CloseReason::Refused(error.to_string()))
+    }
+}
+
+#[async_trait]
+impl Connector for Endpoint {
+    async fn connect(&self, _: bool) -> Result<Transport, CloseReason> {
+        self.open().await
+    }
+}
+
+impl std::fmt::Debug for Endpoint {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Endpoint").field(&self.authority()).finish()
+    }
+}
+
+/// Makes one connection's requests.
+struct Caller {
+    client: Client,
+    endpoint: Endpoint,
+}
+
+impl Caller {
+    fn request(&self, method: Method) -> RequestBuilder {
+        let request = self.client.request(method, self.endpoint.url.clone());
+        self.endpoint.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, CloseReason> {
+        let mut response = request.send().await.map_err(|error| self.failure(error))?;
+        let (status, server) = (response.status(), self.endpoint.authority());
+        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
+            return Ok(response);
+        }
+        let words = response.chunk().await.ok().flatten().unwrap_or_default();
+        let words =
+            format!("{server} answered {status}: {:.300}", String::from_utf8_lossy(&words).trim());
+        Err(match status {
+            StatusCode::UNAUTHORIZED if self.endpoint.token.is_none() => {
+                CloseReason::Refused(format!(
+                    "{server} needs a token. Make one there with `turnwire token create`, and set TURNWIRE_TOKEN"
+                ))
+            }
+            StatusCode::UNAUTHORIZED => CloseReason::Refused(format!(
+                "{server} refused the token: it is expired, revoked or not that host's"
+            )),
+            StatusCode::FORBIDDEN | StatusCode::PAYLOAD_TOO_LARGE => CloseReason::Refused(words),
+            _ => CloseReason::Failed(words),
+        })
+    }
+
+    fn failure(&self, error: reqwest::Error) -> CloseReason {
+        let cause =
+            std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
+        CloseReason::Failed(format!("{}: {}", self.endpoint.authority(), cause.unwrap_or(&error)))
+    }
+}

@@ -1,0 +1,23 @@
+//! Agents on other machines.
+//!
+//! | Type | Feature | Is |
+//! |---|---|---|
+//! | [`Ssh`] | | a [`Connector`](crate::durable::Connector) through the system's `ssh` |
+//! | `Endpoint` | `remote-client` | a client of ACP's WebSocket and Streamable HTTP transports, and a connector |
+//! | `Server` | `remote-server` | both transports as an axum router, for your own agent |
+
+#[cfg(feature = "remote-client")]
+mod client;
+#[cfg(any(feature = "remote-client", feature = "remote-server"))]
+mod http;
+#[cfg(feature = "remote-server")]
+mod server;
+mod ssh;
+#[cfg(any(feature = "remote-client", feature = "remote-server"))]
+mod websocket;
+
+#[cfg(feature = "remote-client")]
+pub use client::Endpoint;
+#[cfg(feature = "remote-server")]
+pub use server::{Admission, Refusal, Server, ServerLimits, Service, bearer_token};
+pub use ssh::Ssh;

@@ -1,0 +1,125 @@
+//! One message a text frame, on a connection that has been upgraded.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        Error, Message,
+        error::CapacityError,
+        protocol::{Role, WebSocketConfig},
+    },
+};
+use tokio_util::io::InspectReader;
+use turnwire_proto::{FrameTooLarge, Framer};
+
+use crate::{
+    CloseReason, Transport,
+    transport::{Batch, Frame, FrameReader, FrameWriter, HOP_ALLOWANCE, async_trait},
+};
+
+/// A server has many of these, so they are small.
+const BUFFER_BYTES: usize = 16 << 10;
+/// How much one read gathers of what has already arrived.
+const GATHER_BYTES: usize = 64 << 10;
+
+pub(super) async fn transport(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    role: Role,
+    max_frame_bytes: usize,
+) -> Transport {
+    let bytes_read = Arc::new(AtomicU64::new(0));
+    let counter = bytes_read.clone();
+    let stream =
+        InspectReader::new(stream, move |bytes| _ = counter.fetch_add(bytes.len() as u64, Relaxed));
+    let limit = Some(max_frame_bytes + HOP_ALLOWANCE);
+    let config = WebSocketConfig::default()
+        .read_buffer_size(BUFFER_BYTES)
+        .write_buffer_size(BUFFER_BYTES)
+        .max_message_size(limit)
+        .max_frame_size(limit);
+    let (sink, messages) =
+        WebSocketStream::from_raw_socket(stream, role, Some(config)).await.split();
+    let reader = Reader { messages, bytes_read, limit: Framer::DEFAULT_MAX_FRAME_BYTES, end: None };
+    Transport::new(reader, Writer(Some(sink)))
+}
+
+struct Reader<S> {
+    messages: S,
+    bytes_read: Arc<AtomicU64>,
+    limit: usize,
+    end: Option<CloseReason>,
+}
+
+#[async_trait]
+impl<S: Stream<Item = Result<Message, Error>> + Send + Unpin + 'static> FrameReader for Reader<S> {
+    async fn read(&mut self, frames: &mut Vec<Frame>) -> Result<(), CloseReason> {
+        let (before, mut bytes) = (frames.len(), 0);
+        while self.end.is_none() && bytes < GATHER_BYTES {
+            let next = match frames.len() == before {
+                true => self.messages.next().await,
+                false => match self.messages.next().now_or_never() {
+                    Some(next) => next,
+                    None => break,
+                },
+            };
+            match next {
+                Some(Ok(Message::Text(text))) if text.len() <= self.limit => {
+                    bytes += text.len() + 1;
+                    frames.push(Frame::new(text));
+                }
+                Some(Ok(Message::Text(_))) => {
+                    self.end = Some(FrameTooLarge { limit: self.limit }.into())
+                }
+                Some(Ok(Message::Close(_))) | None => self.end = Some(CloseReason::PeerClosed),
+                Some(Ok(_)) => {}
+                Some(Err(error)) => self.end = Some(close_reason(error)),
+            }
+        }
+        self.end.clone().filter(|_| frames.len() == before).map_or(Ok(()), Err)
+    }
+
+    fn limit_frames(&mut self, max_frame_bytes: usize) {
+        self.limit = max_frame_bytes;
+    }
+
+    fn progress(&self) -> u64 {
+        self.bytes_read.load(Relaxed)
+    }
+}
+
+struct Writer<S>(Option<S>);
+
+#[async_trait]
+impl<S: Sink<Message, Error = Error> + Send + Unpin + 'static> FrameWriter for Writer<S> {
+    async fn write(&mut self, batch: &Batch) -> Result<(), CloseReason> {
+        let sink = self.0.as_mut().ok_or(CloseReason::Closed)?;
+        for frame in batch.frames() {
+            let text = frame.into_bytes().try_into().expect("a frame is UTF-8");
+            sink.feed(Message::Text(text)).await.map_err(close_reason)?;
+        }
+        sink.flush().await.map_err(close_reason)
+    }
+
+    /// WebSocket has no half-close: the peer can send nothing new once it has seen this.
+    async fn close(&mut self) {
+        if let Some(mut sink) = self.0.take() {
+            _ = tokio::time::timeout(std::time::Duration::from_secs(1), sink.close()).await;
+        }
+    }
+}
+
+fn close_reason(error: Error) -> CloseReason {
+    match error {
+        Error::ConnectionClosed | Error::AlreadyClosed => CloseReason::PeerClosed,
+        Error::Capacity(CapacityError::MessageTooLong { max_size, .. }) => {
+            FrameTooLarge { limit: max_size }.into()
+        }
+        other => CloseReason::Failed(other.to_string()),
+    }
+}
