@@ -2,7 +2,7 @@
 
 use std::{
     io::Read,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Instant,
 };
@@ -12,34 +12,36 @@ use serde_json::Value;
 
 use crate::workload::{Sample, Workload};
 
-pub struct Turnwire(PathBuf);
+/// Builds it as the README does.
+pub fn build() -> anyhow::Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args([
+        "build",
+        "--release",
+        "--bin=turnwire",
+        "--message-format=json-render-diagnostics",
+    ]);
+    let built = cargo
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+        .stderr(Stdio::inherit())
+        .output()?;
+    let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
+    messages
+        .find_map(|message| Some(message.ok()?["executable"].as_str()?.into()))
+        .context("the build failed")
+}
 
-impl Turnwire {
-    /// Builds it as the README does.
-    pub fn build() -> anyhow::Result<Self> {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args([
-            "build",
-            "--release",
-            "--bin=turnwire",
-            "--message-format=json-render-diagnostics",
-        ]);
-        let built = cargo
-            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
-            .stderr(Stdio::inherit())
-            .output()?;
-        let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-        let path = messages.find_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
-        Ok(Self(path.context("the build failed")?))
-    }
+pub fn run(turnwire: &Path, workload: Workload, json: bool) -> anyhow::Result<Sample> {
+    let mut command = Command::new(turnwire);
+    command.args(["run", "--agent", "demo", &workload.prompt()]).args(json.then_some("--json"));
+    let (seconds, output) = time(command, workload)?;
+    if json { check_json(&output, "update", workload) } else { check_text(&output, workload) }?;
+    Ok(Sample { seconds, ..Sample::default() })
+}
 
-    pub fn run(&self, workload: Workload, json: bool) -> anyhow::Result<Sample> {
-        let mut command = Command::new(&self.0);
-        command.args(["run", "--agent", "demo", &workload.prompt()]).args(json.then_some("--json"));
-        let (seconds, output) = time(command, workload)?;
-        if json { check_json(&output, workload) } else { check_text(&output, workload) }?;
-        Ok(Sample { seconds, ..Sample::default() })
-    }
+pub fn log(command: Command, workload: Workload) -> anyhow::Result<Sample> {
+    let (seconds, output) = time(command, workload)?;
+    check_json(&output, "payload", workload).map(|()| Sample { seconds, ..Sample::default() })
 }
 
 /// Reads the output from a pipe, and leaves checking it until the clock has stopped.
@@ -60,10 +62,10 @@ fn check_text(output: &[u8], workload: Workload) -> anyhow::Result<()> {
     chunks.zip(0..).try_for_each(|(text, index)| workload.payload.check_text(text, index))
 }
 
-fn check_json(output: &[u8], workload: Workload) -> anyhow::Result<()> {
+fn check_json(output: &[u8], member: &str, workload: Workload) -> anyhow::Result<()> {
     let mut index = 0;
     for event in serde_json::Deserializer::from_slice(output).into_iter::<Value>() {
-        if let Some(text) = event?["update"]["content"]["text"].as_str() {
+        if let Some(text) = event?[member]["content"]["text"].as_str() {
             workload.payload.check_text(text.as_bytes(), index)?;
             index += 1;
         }

@@ -1,12 +1,15 @@
-//! Times turnwire beside the official Rust SDK. `docs/speed.md` has the method.
+//! Times turnwire beside the official Rust SDK and `acpx`. `docs/speed.md` has the method.
 
 #[path = "../../crates/turnwire-cli/src/demo/chunks.rs"]
 mod chunks;
 mod command;
+mod costs;
+mod home;
 mod ours;
 mod reassembly;
 mod report;
 mod sdk;
+mod start;
 mod suite;
 mod workload;
 
@@ -32,6 +35,8 @@ enum Part {
     Client { library: Library, workload: String },
     #[command(hide = true)]
     Agent { library: Library },
+    #[command(hide = true)]
+    SdkServer,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -52,12 +57,13 @@ async fn play(part: Part) -> anyhow::Result<()> {
     match part {
         Part::Agent { library: Library::Turnwire } => ours::agent().await,
         Part::Agent { library: Library::Sdk } => sdk::agent().await,
+        Part::SdkServer => sdk::server().await,
         Part::Client { library, workload } => {
-            let workload: Workload = serde_json::from_str(&workload)?;
+            let (workload, route): (Workload, _) = serde_json::from_str(&workload)?;
             workload.pin()?;
             let sample = match library {
-                Library::Turnwire => ours::client(workload).await?,
-                Library::Sdk => sdk::client(workload).await?,
+                Library::Turnwire => ours::client(workload, route).await?,
+                Library::Sdk => sdk::client(workload, route).await?,
             };
             println!("{}", serde_json::to_string(&sample)?);
             Ok(())

@@ -5,10 +5,11 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use tokio::task::JoinSet;
 use turnwire::{
-    Agent, Client, RpcError, Session, StopReason, TurnEvent, agent, transport::Subprocess,
+    Agent, Client, RpcError, Session, StopReason, Transport, TurnEvent, agent, remote::Endpoint,
+    schema::LoadSessionRequest, transport::Subprocess,
 };
 
-use crate::workload::{Payload, Sample, Workload, part};
+use crate::workload::{Payload, Route, Sample, Workload, part};
 
 struct Streamer;
 
@@ -31,15 +32,47 @@ pub async fn agent() -> anyhow::Result<()> {
     Ok(agent::serve_stdio(Streamer).await?)
 }
 
-pub async fn client(workload: Workload) -> anyhow::Result<Sample> {
-    let (transport, agent) = Subprocess::new(part(&["agent", "turnwire"])?).spawn()?;
+pub async fn client(workload: Workload, route: Route) -> anyhow::Result<Sample> {
+    let (route, history) = match route {
+        Route::History { of, through } => (*through, Some(of)),
+        route => (route, None),
+    };
+    let (transport, agent) = match route {
+        Route::Server { url, token } => {
+            (Transport::durable(Endpoint::new(&url)?.token(token)), std::process::id())
+        }
+        Route::Command { words, variables } => {
+            let mut command = std::process::Command::new(&words[0]);
+            command.args(&words[1..]).envs(variables);
+            Subprocess::new(command).spawn()?
+        }
+        _ => Subprocess::new(part(&["agent", "turnwire"])?).spawn()?,
+    };
     let client = Client::connect(transport).await?;
-    let sample = Sample::take(time(&client, workload).await?, agent);
+    let seconds = match history {
+        Some(session) => time_history(&client, session, workload).await?,
+        None => time(&client, workload).await?,
+    };
+    let sample = Sample::take(seconds, agent);
     client.close().await;
     sample
 }
 
-pub async fn time(client: &Client, workload: Workload) -> anyhow::Result<f64> {
+async fn time_history(client: &Client, session: String, workload: Workload) -> anyhow::Result<f64> {
+    let (started, mut index) = (Instant::now(), 0);
+    let mut history = client.load_session(LoadSessionRequest::new(session, "/")).await?;
+    while let Some(TurnEvent::Update(update)) = history.next().await {
+        if let Some(text) = update.text() {
+            workload.payload.check_text(text.as_bytes(), index)?;
+            index += 1;
+        }
+    }
+    history.outcome().await?;
+    ensure!(index == workload.updates, "{index} updates arrived");
+    Ok(started.elapsed().as_secs_f64())
+}
+
+async fn time(client: &Client, workload: Workload) -> anyhow::Result<f64> {
     let mut sessions = Vec::new();
     for _ in 0..workload.sessions {
         sessions.push(client.new_session("/").await?);

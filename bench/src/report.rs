@@ -15,9 +15,24 @@ impl Report<'_> {
         println!("|---|---|--:|--:|--:|");
     }
 
+    pub fn wants(&self, name: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|part| name.contains(part))
+    }
+
+    pub fn fact(
+        &self,
+        name: &str,
+        measure: impl FnOnce() -> anyhow::Result<String>,
+    ) -> anyhow::Result<()> {
+        if self.wants(name) {
+            println!("| {name} | {} |", measure()?);
+        }
+        Ok(())
+    }
+
     /// The first contender is the one that ratios refer to.
     pub fn compare(&self, name: &str, items: u64, contenders: &[Contender]) -> anyhow::Result<()> {
-        if !self.only.is_empty() && !self.only.iter().any(|part| name.contains(part)) {
+        if !self.wants(name) {
             return Ok(());
         }
         let mut samples = vec![Vec::new(); contenders.len()];

@@ -14,11 +14,12 @@ use agent_client_protocol::{
     schema::ProtocolVersion,
     v1::{ConnectionTo, schema::*},
 };
+use agent_client_protocol_http::{AcpHttpServer, HttpClient};
 use anyhow::{Context, ensure};
 use tokio::{net::unix::pipe, task::JoinSet};
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
-use crate::workload::{Sample, Workload, part};
+use crate::workload::{Route, Sample, Workload, part};
 
 const YIELD_BYTES: usize = 4096;
 
@@ -28,7 +29,7 @@ pub async fn agent() -> anyhow::Result<()> {
     Ok(streamer().connect_to(ByteStreams::new(output.compat_write(), input.compat())).await?)
 }
 
-pub fn streamer() -> impl ConnectTo<Client> {
+fn streamer() -> impl ConnectTo<Client> {
     let mut sessions = 0_u64;
     Agent
         .v1()
@@ -73,7 +74,18 @@ async fn stream(request: PromptRequest, client: &ConnectionTo<Client>) -> anyhow
     Ok(())
 }
 
-pub async fn client(workload: Workload) -> anyhow::Result<Sample> {
+pub async fn server() -> anyhow::Result<()> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    eprintln!("listening on {}", listener.local_addr()?);
+    let listener =
+        axum::serve::ListenerExt::tap_io(listener, |socket| _ = socket.set_nodelay(true));
+    Ok(axum::serve(listener, AcpHttpServer::new(streamer).into_router()).await?)
+}
+
+pub async fn client(workload: Workload, route: Route) -> anyhow::Result<Sample> {
+    if let Route::Server { url, .. } = route {
+        return measure(HttpClient::with_endpoint(url)?, workload, std::process::id()).await;
+    }
     let mut command = tokio::process::Command::from(part(&["agent", "sdk"])?);
     let mut agent =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
@@ -85,7 +97,7 @@ pub async fn client(workload: Workload) -> anyhow::Result<Sample> {
 
 type Counts = Arc<Mutex<HashMap<SessionId, u64>>>;
 
-pub async fn measure(
+async fn measure(
     transport: impl ConnectTo<Client> + 'static,
     workload: Workload,
     agent_process: u32,

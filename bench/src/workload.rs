@@ -22,6 +22,26 @@ pub struct Workload {
     pub pause: Duration,
 }
 
+/// How a client reaches its agent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Route {
+    /// It starts an agent on the same library.
+    Pipes,
+    Command {
+        words: Vec<String>,
+        variables: Vec<(String, String)>,
+    },
+    Server {
+        url: String,
+        token: String,
+    },
+    /// It loads a session in place of prompting.
+    History {
+        of: String,
+        through: Box<Route>,
+    },
+}
+
 /// Each has a size in bytes, and carries its index in a text.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Payload {
@@ -144,6 +164,11 @@ impl Payload {
 }
 
 impl Sample {
+    /// For a route with more processes than two.
+    pub fn time_only(self) -> Self {
+        Self { seconds: self.seconds, ..Self::default() }
+    }
+
     pub fn take(seconds: f64, agent: u32) -> anyhow::Result<Self> {
         let client_mebibytes = peak_mebibytes(std::process::id())?;
         Ok(Self { seconds, client_mebibytes, agent_mebibytes: peak_mebibytes(agent)? })
