@@ -48,6 +48,12 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
 }
 
 async fn run_remotely(options: Options) -> anyhow::Result<Status> {
+    if options.cwd.as_ref().is_some_and(|cwd| !cwd.starts_with('/')) {
+        return Err(crate::exit::Usage(
+            "--cwd: give the directory's absolute path on the host".into(),
+        )
+        .into());
+    }
     let login = Login::asked();
     let for_login: Vec<_> = login.iter().flat_map(Login::words).collect();
     let remote = options.host.remote(Some(&options.agent), &for_login)?.expect("a host was named");

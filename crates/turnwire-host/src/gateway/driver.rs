@@ -69,6 +69,7 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
                     }
                     .boxed(),
                 ),
+                Effect::Resolve(id, path) => gateway.to_client().response(&id, &resolve(&path)),
                 Effect::Ask(query) => running.push(
                     async move {
                         let answer = host.answer(query.question.clone()).await;
@@ -135,4 +136,16 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
             reason = &mut output_ended => return reason,
         }
     }
+}
+
+fn resolve(path: &str) -> Result<turnwire::Json, RpcError> {
+    let home = std::env::home_dir().unwrap_or_default();
+    let path = std::path::Path::new(path);
+    let expanded = path.strip_prefix("~").map_or(path.into(), |rest| home.join(rest));
+    let found = expanded.canonicalize().ok().filter(|found| found.is_dir());
+    let found = found.and_then(|found| found.into_os_string().into_string().ok());
+    let missing = || {
+        RpcError::new(RpcError::NOT_FOUND, format!("the host has no directory {}", path.display()))
+    };
+    Ok(object! { "path": found.ok_or_else(missing)? })
 }

@@ -72,6 +72,8 @@ pub enum Effect {
     Unlink(LinkId),
     /// Ask the host: [`Gateway::handle_answer`].
     Ask(Query),
+    /// Answer this request with a directory's `path`, as this machine spells it.
+    Resolve(Id, String),
 }
 
 /// A client's request that the host serves without an attachment.
@@ -229,6 +231,10 @@ impl Gateway {
         let session = wire::session_of(&params).filter(|_| method != "session/new");
         let question = match (method.as_str(), &session) {
             ("session/list", _) if self.home.is_none() => Question::List,
+            (wire::DIRECTORY, _) => {
+                self.effects.push_back(Effect::Resolve(id.clone(), params.field("path")?));
+                return Ok(());
+            }
             (wire::LIST, _) => Question::List,
             (wire::FIND, _) => Question::Find(params.decode()?),
             (wire::STOP, Some(session)) => {

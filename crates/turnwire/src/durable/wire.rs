@@ -25,6 +25,8 @@ pub const STOP: &str = "_turnwire/stop";
 pub const LIST: &str = "_turnwire/list";
 /// Request: gives the `session` that a name, id or prefix means. See [`FindParams`].
 pub const FIND: &str = "_turnwire/find";
+/// Request: gives a directory's `path` as the host spells it, absolute and with no links.
+pub const DIRECTORY: &str = "_turnwire/directory";
 /// Request: gives the `records` from one offset to before another, without attaching.
 pub const READ: &str = "_turnwire/read";
 /// Notification, either way: the link is alive.

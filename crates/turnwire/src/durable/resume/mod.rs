@@ -18,7 +18,7 @@ const MAX_PENDING: usize = 4096;
 const MAX_PENDING_BYTES: usize = 256 << 20;
 
 /// Requests that do no harm if the first attempt did arrive.
-const REPEATABLE: [&str; 16] = [
+const REPEATABLE: &[&str] = &[
     "initialize",
     "auth/status",
     "session/new",
@@ -35,6 +35,7 @@ const REPEATABLE: [&str; 16] = [
     wire::LIST,
     wire::FIND,
     wire::READ,
+    wire::DIRECTORY,
 ];
 
 #[derive(Default)]
