@@ -59,6 +59,11 @@ pub enum Command {
     /// Be an agent with durable sessions, for an editor to launch
     #[command(after_help = "Example: turnwire acp -- claude-agent-acp")]
     Acp(crate::acp::Options),
+    /// Offer this machine's sessions over WebSocket and HTTP
+    Serve(crate::serve::Options),
+    /// Make, list and revoke the tokens that `serve` asks for
+    #[command(subcommand)]
+    Token(crate::token::Command),
     /// Own one agent and its sessions. The other commands start this
     #[command(hide = true)]
     Keeper,
@@ -87,7 +92,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "NAME", conflicts_with = "client_tools", value_parser = session_name)]
     pub session: Option<String>,
     /// Return once the prompt is on disk, and leave the turn running
-    #[arg(long, requires = "session", conflicts_with = "timeout")]
+    #[arg(long, conflicts_with = "timeout")]
     pub detach: bool,
     /// Print one JSON object a line: every update, permission and the turn's end
     #[arg(long)]
@@ -118,6 +123,15 @@ pub struct RunOptions {
     pub verbose: bool,
     #[command(flatten)]
     pub agent: AgentChoice,
+    #[command(flatten)]
+    pub host: crate::remote::HostChoice,
+}
+
+impl RunOptions {
+    /// On another machine, every session is.
+    pub fn is_durable(&self) -> bool {
+        self.session.is_some() || self.host.url().is_some()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

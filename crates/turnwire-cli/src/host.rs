@@ -8,9 +8,11 @@ use turnwire_host::{Environment, Host, KeeperProcess, Launch, Launcher, Visitor}
 
 use crate::{
     agents::{self, AgentSpec},
+    args::AgentChoice,
     config::Config,
     exit::{Status, Usage},
     home,
+    remote::HostChoice,
 };
 
 pub fn local() -> anyhow::Result<Host> {
@@ -20,11 +22,16 @@ pub fn local() -> anyhow::Result<Host> {
 }
 
 /// The session commands' one way to their host. `agent` is for the sessions that they make.
-pub fn connect(agent: Option<&AgentSpec>) -> anyhow::Result<Resumer> {
-    Ok(Resumer::new(local()?.connector(Visitor::local(agent.map(launch).transpose()?))))
+pub fn connect(host: &HostChoice, agent: Option<&AgentChoice>) -> anyhow::Result<Resumer> {
+    if let Some(remote) = host.remote(agent, &[])? {
+        return Ok(remote.resumer());
+    }
+    let launch =
+        agent.map(|agent| launch(&AgentSpec::resolve(agent, &Config::load()?)?)).transpose()?;
+    Ok(Resumer::new(local()?.connector(Visitor::local(launch))))
 }
 
-/// A session's directory, as its host spells it.
+/// A session's directory, as this machine spells it.
 pub fn directory(path: &Path) -> Result<String, Usage> {
     let directory = crate::run::directory(path)?.into_os_string().into_string();
     directory.map_err(|it| Usage(format!("{it:?} is not UTF-8, so it cannot be recorded")))

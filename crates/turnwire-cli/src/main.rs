@@ -12,10 +12,13 @@ mod home;
 mod host;
 mod interrupt;
 mod prompt;
+mod remote;
 mod render;
 mod run;
+mod serve;
 mod sessions;
 mod settings;
+mod token;
 
 use std::{io::Write, process::ExitCode};
 
@@ -47,12 +50,12 @@ fn execute(arguments: Arguments) -> anyhow::Result<Status> {
 
 async fn dispatch(command: Command) -> anyhow::Result<Status> {
     match command {
-        Command::Run(options) => match options.session.clone() {
-            Some(name) => sessions::run::run(&name, *options).await,
-            None => run::run(*options).await,
-        },
+        Command::Run(options) if options.is_durable() => sessions::run::run(*options).await,
+        Command::Run(options) => run::run(*options).await,
         Command::Sessions(command) => command.run().await,
         Command::Acp(options) => acp::run(options).await,
+        Command::Serve(options) => serve::run(options).await,
+        Command::Token(command) => token::run(command).await,
         Command::Keeper => host::keep().await,
         Command::DemoAgent => {
             turnwire::agent::serve_stdio(demo::Demo::default()).await?;

@@ -45,12 +45,6 @@ impl Draft {
         Ok(Self { text, attachments })
     }
 
-    /// For an agent whose abilities are unknown. Every agent takes links.
-    pub fn into_text_and_links(self) -> Vec<ContentBlock> {
-        let links = self.attachments.iter().map(Attachment::link);
-        [self.text.into()].into_iter().chain(links).collect()
-    }
-
     pub fn into_blocks(self, agent: &PromptCapabilities) -> Result<Vec<ContentBlock>, Usage> {
         let attachments = self.attachments.into_iter().map(|it| it.into_block(agent));
         [Ok(self.text.into())].into_iter().chain(attachments).collect()

@@ -37,6 +37,12 @@ pub async fn run(mut options: RunOptions) -> anyhow::Result<Status> {
     if options.approve == Some(Approve::Wait) {
         return Err(Usage("--approve wait needs --session, or nobody could answer".into()).into());
     }
+    if options.detach {
+        return Err(Usage(
+            "--detach needs --session, or the turn would end with this command".into(),
+        )
+        .into());
+    }
     let config = Config::load()?;
     let mcp_servers = config.mcp_servers()?;
     let spec = AgentSpec::resolve(&options.agent, &config)?;

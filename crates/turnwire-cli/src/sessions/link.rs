@@ -13,32 +13,33 @@ use turnwire::{
     schema::McpServer,
 };
 
-use crate::{agents::AgentSpec, host, render};
+use crate::{args::AgentChoice, exit::Usage, host, remote::HostChoice, render};
 
 pub struct Link {
     resumer: Resumer,
+    is_remote: bool,
     is_offline: bool,
 }
 
 impl Link {
     /// One that starts no agent. It does not wait for the host's greeting, which saves a round trip.
-    pub fn open() -> anyhow::Result<Self> {
-        Ok(Self::greet(None)?.0)
+    pub fn open(host: &HostChoice) -> anyhow::Result<Self> {
+        Ok(Self::greet(host, None)?.0)
     }
 
     /// One that starts an agent for new sessions. It gives the agent's `initialize` result too.
-    pub async fn start(agent: &AgentSpec) -> anyhow::Result<(Self, Json)> {
-        let (mut link, request) = Self::greet(Some(agent))?;
+    pub async fn start(host: &HostChoice, agent: &AgentChoice) -> anyhow::Result<(Self, Json)> {
+        let (mut link, request) = Self::greet(host, Some(agent))?;
         let greeting = link.response(request).await.context("could not start the agent")?;
         Ok((link, greeting))
     }
 
-    fn greet(agent: Option<&AgentSpec>) -> anyhow::Result<(Self, u64)> {
+    fn greet(host: &HostChoice, agent: Option<&AgentChoice>) -> anyhow::Result<(Self, u64)> {
         let about = object! { "name": "turnwire", "version": env!("CARGO_PKG_VERSION") };
         let params = object! { "clientCapabilities": render::capabilities(), "clientInfo": about };
-        let mut resumer = host::connect(agent)?;
+        let mut resumer = host::connect(host, agent)?;
         let request = resumer.initialize(&params, agent.is_some());
-        Ok((Self { resumer, is_offline: false }, request))
+        Ok((Self { resumer, is_remote: host.url().is_some(), is_offline: false }, request))
     }
 
     /// Its response comes among the events.
@@ -104,6 +105,26 @@ impl Link {
         (std::mem::replace(&mut self.is_offline, is_offline) != is_offline).then_some(news)
     }
 
+    /// A session's directory, as its host spells it.
+    pub async fn directory(&mut self, path: &Path) -> anyhow::Result<String> {
+        if !self.is_remote {
+            return Ok(host::directory(path)?);
+        }
+        match self.call(wire::DIRECTORY, object! { "path": path.to_string_lossy() }).await {
+            Ok(found) => Ok(found.field("path")?),
+            Err(error) if is_not_found(&error) => {
+                Err(Usage(format!("--cwd: {}", hosts_words(error))).into())
+            }
+            // A token for one session may not ask, and finds that session by its name alone.
+            Err(error)
+                if refusal(&error).is_some_and(|it| it.code == RpcError::METHOD_NOT_FOUND) =>
+            {
+                Ok(String::new())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     pub async fn list(&mut self) -> anyhow::Result<Vec<Listing>> {
         Ok(self.call(wire::LIST, object! {}).await?.field("sessions")?)
     }
@@ -116,7 +137,8 @@ impl Link {
     /// The session that the user means by a name, an id or an id's prefix.
     pub async fn resolve(&mut self, session: &str) -> anyhow::Result<Listing> {
         // Without a directory, a unique name still does.
-        let cwd = host::directory(Path::new(".")).unwrap_or_default();
+        let cwd =
+            host::directory(Path::new(".")).ok().filter(|_| !self.is_remote).unwrap_or_default();
         let found = self.find(FindParams { session: session.into(), cwd, name_only: false });
         found.await?.with_context(|| format!("no session matches `{session}`; see `turnwire ls`"))
     }
@@ -139,6 +161,11 @@ impl Link {
     /// Attaches at the end, and gives the session's state there.
     pub async fn snapshot(&mut self, session: &Listing) -> anyhow::Result<Snapshot> {
         self.resume(session, &[]).await.context("could not open the session")?;
+        self.caught_up().await
+    }
+
+    /// The state that follows the response that attached.
+    pub async fn caught_up(&mut self) -> anyhow::Result<Snapshot> {
         loop {
             if let Event::CaughtUp(snapshot) = self.next_aloud().await? {
                 return Ok(snapshot);

@@ -30,10 +30,12 @@ pub struct Options {
     /// Print each session as a line of JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    host: crate::remote::HostChoice,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Status> {
-    let sessions = Link::open()?.list().await?;
+    let sessions = Link::open(&options.host)?.list().await?;
     let text = if options.json {
         sessions.iter().map(|session| format!("{}\n", Json::of(session))).collect()
     } else if sessions.is_empty() {

@@ -37,10 +37,12 @@ pub struct Options {
     /// Also show the agent's thoughts
     #[arg(long, short)]
     verbose: bool,
+    #[command(flatten)]
+    host: crate::remote::HostChoice,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Status> {
-    let mut link = Link::open()?;
+    let mut link = Link::open(&options.host)?;
     let session = link.resolve(&options.session).await?;
     let mut screen = Screen::for_transcript(options.verbose)?;
     screen.begin(&session.session_id, Path::new(&session.cwd));

@@ -29,6 +29,8 @@ pub struct Cancel {
     /// Also drop the prompts that wait
     #[arg(long)]
     queued: bool,
+    #[command(flatten)]
+    host: crate::remote::HostChoice,
 }
 
 #[derive(clap::Args)]
@@ -42,6 +44,8 @@ pub struct Stop {
     /// Even if that ends another session's turn in the same agent
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    host: crate::remote::HostChoice,
 }
 
 #[derive(clap::Args)]
@@ -55,10 +59,12 @@ pub struct Remove {
     /// End the agent of a session with an open turn, even if other sessions have turns in it
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    host: crate::remote::HostChoice,
 }
 
 pub async fn cancel(options: Cancel) -> anyhow::Result<Status> {
-    let mut link = Link::open()?;
+    let mut link = Link::open(&options.host)?;
     let session = link.resolve(&options.session).await?;
     let snapshot = link.snapshot(&session).await?;
     let keys = snapshot.running.into_iter().chain(snapshot.queued);
@@ -91,7 +97,7 @@ pub async fn cancel(options: Cancel) -> anyhow::Result<Status> {
 }
 
 pub async fn stop(options: Stop) -> anyhow::Result<Status> {
-    let mut link = Link::open()?;
+    let mut link = Link::open(&options.host)?;
     let sessions = match &options.session {
         Some(session) => vec![link.resolve(session).await?],
         None => link.list().await?.into_iter().filter(|it| it.state != State::Stopped).collect(),
@@ -106,7 +112,7 @@ pub async fn stop(options: Stop) -> anyhow::Result<Status> {
 }
 
 pub async fn remove(options: Remove) -> anyhow::Result<Status> {
-    let mut link = Link::open()?;
+    let mut link = Link::open(&options.host)?;
     let mut sessions = Vec::new();
     // All are found first, so that a slip in one name deletes nothing.
     for session in &options.sessions {

@@ -42,6 +42,11 @@ impl Command {
     }
 }
 
+/// The id of the session on this machine that the user means.
+pub async fn local_id(session: &str) -> anyhow::Result<String> {
+    Ok(link::Link::open(&Default::default())?.resolve(session).await?.session_id)
+}
+
 /// A name or an id as it would be typed at a shell.
 fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from)

@@ -16,9 +16,8 @@ use super::{
     quoted,
 };
 use crate::{
-    agents::AgentSpec,
     args::{AgentChoice, RunOptions},
-    config::{Config, mcp},
+    config::mcp,
     exit::Usage,
     render::Screen,
     settings::{self, Adjustable, Change},
@@ -29,18 +28,16 @@ const MAX_ATTEMPTS: usize = 5;
 
 /// Which session is wanted, and what it takes to make it.
 pub struct Wanted<'a> {
-    pub name: &'a str,
-    pub cwd: String,
+    /// Without one, a session is made.
+    pub name: Option<&'a str>,
     pub options: &'a RunOptions,
-    pub config: Config,
     pub mcp_servers: Vec<McpServer>,
 }
 
 pub struct Opened {
     pub link: Link,
     pub session: Listing,
-    /// Known only if the agent was started just now.
-    pub takes: Option<PromptCapabilities>,
+    pub takes: PromptCapabilities,
     /// The result that attached, with the modes and options.
     settings: Json,
 }
@@ -55,57 +52,77 @@ impl Wanted<'_> {
 
     async fn find_or_make(&self, screen: &mut Screen) -> anyhow::Result<Opened> {
         for _ in 0..MAX_ATTEMPTS {
-            let mut link = Link::open()?;
-            let (session, cwd) = (self.name.into(), self.cwd.clone());
-            let opened = match link.find(FindParams { session, cwd, name_only: true }).await? {
+            let mut link = Link::open(&self.options.host)?;
+            let cwd = link.directory(&self.options.cwd).await?;
+            let found = match self.name {
+                Some(name) => {
+                    link.find(FindParams {
+                        session: name.into(),
+                        name_only: !cwd.is_empty(),
+                        cwd: cwd.clone(),
+                    })
+                    .await?
+                }
+                None => None,
+            };
+            let opened = match found {
                 Some(session) => self.resume(link, session).await?,
-                None => self.make(screen).await?,
+                None => self.make(cwd, screen).await?,
             };
             if let Some(opened) = opened {
                 return Ok(opened);
             }
         }
-        bail!("other commands keep making and removing session `{}`; try again", self.name)
+        bail!("other commands keep making and removing that session; try again")
     }
 
     /// `None` if it has just gone.
     async fn resume(&self, mut link: Link, session: Listing) -> anyhow::Result<Option<Opened>> {
+        let name = self.name.unwrap_or_default();
         if let Some(other) = label(&self.options.agent).filter(|label| *label != session.agent) {
             bail!(Usage(format!(
                 "session `{}` has the agent `{}`, not `{other}`. Leave the agent out, choose \
                  another name, or delete the session: turnwire rm {}",
-                self.name,
+                name,
                 session.agent,
-                quoted(self.name)
+                quoted(name)
             )));
         }
         match link.resume(&session, &self.mcp_servers).await {
-            Ok(settings) => Ok(Some(Opened { link, session, takes: None, settings })),
+            Ok(settings) => {
+                let takes =
+                    link.caught_up().await?.prompt_capabilities.and_then(|it| it.decode().ok());
+                Ok(Some(Opened { link, session, takes: takes.unwrap_or_default(), settings }))
+            }
             Err(error) if is_not_found(&error) => Ok(None),
             Err(error) => Err(error.context("could not open the session")),
         }
     }
 
     /// `None` if another command was quicker.
-    async fn make(&self, screen: &mut Screen) -> anyhow::Result<Option<Opened>> {
-        let agent = AgentSpec::resolve(&self.options.agent, &self.config)
-            .with_context(|| format!("{} has no session `{}` yet", self.cwd, self.name))?;
-        let (mut link, greeting) = Link::start(&agent).await?;
+    async fn make(&self, cwd: String, screen: &mut Screen) -> anyhow::Result<Option<Opened>> {
+        let started = Link::start(&self.options.host, &self.options.agent).await;
+        let (mut link, greeting) = started.map_err(|error| match self.name {
+            Some(name) if error.is::<Usage>() => {
+                error.context(format!("{cwd} has no session `{name}` yet"))
+            }
+            _ => error,
+        })?;
         let greeting: InitializeResponse = greeting.decode().context("the ACP handshake failed")?;
         screen.set_logins(greeting.auth_methods);
         let (abilities, mut servers) = (greeting.agent_capabilities, self.mcp_servers.clone());
         for warning in mcp::fit(&mut servers, &abilities.mcp_capabilities) {
             screen.warn(warning);
         }
-        let own = NewSession { name: Some(self.name.into()), ..NewSession::default() };
-        let params = wire::with_own(&object! { "cwd": self.cwd, "mcpServers": servers }, &own);
+        let own = NewSession { name: self.name.map(String::from), ..NewSession::default() };
+        let params = wire::with_own(&object! { "cwd": cwd, "mcpServers": servers }, &own);
         let settings = match link.call("session/new", params).await {
             Err(error) if is_name_taken(&error) => return Ok(None),
             made => made.context("could not open a session")?,
         };
         let session_id = settings.field("sessionId")?;
-        let session = Listing { session_id, cwd: self.cwd.clone(), ..Listing::default() };
-        Ok(Some(Opened { link, session, takes: Some(abilities.prompt_capabilities), settings }))
+        let session = Listing { session_id, cwd, ..Listing::default() };
+        Ok(Some(Opened { link, session, takes: abilities.prompt_capabilities, settings }))
     }
 }
 

@@ -15,6 +15,7 @@ use turnwire::{
         wire::{self, Listing, PromptParams},
     },
     proto::object,
+    schema::ContentBlock,
 };
 
 use super::{
@@ -27,10 +28,10 @@ use crate::{
     approval::Approver,
     args::{Approve, RunOptions},
     config::Config,
-    exit::Status,
-    host,
+    exit::{Status, Usage},
     interrupt::Interrupts,
     prompt::Draft,
+    remote::HostChoice,
     render::{self, Ending, Screen},
 };
 
@@ -39,10 +40,14 @@ const MAX_READ_AHEAD: usize = 4096;
 /// How long an interrupted run waits for a host to end the agent.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
-pub async fn run(name: &str, options: RunOptions) -> anyhow::Result<Status> {
-    let config = Config::load()?;
-    let (cwd, mcp_servers) = (host::directory(&options.cwd)?, config.mcp_servers()?);
-    let wanted = Wanted { name, cwd, options: &options, config, mcp_servers };
+pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
+    if options.client_tools {
+        return Err(Usage("--client-tools does not work on another machine".into()).into());
+    }
+    // This machine's servers and their secrets are no use to another's agent.
+    let is_remote = options.host.url().is_some();
+    let mcp_servers = if is_remote { Vec::new() } else { Config::load()?.mcp_servers()? };
+    let wanted = Wanted { name: options.session.as_deref(), options: &options, mcp_servers };
     let draft = Draft::read(options.prompt.as_deref(), &options.attach)?;
     let mut screen = Screen::new(options.json, options.verbose)?;
     let interrupts = Interrupts::listen_for_ctrl_c(options.timeout)?;
@@ -81,11 +86,17 @@ async fn complete(
         () = interrupts.interrupted() => Err(anyhow!("stopped before the agent was ready")),
         opened = wanted.open(screen) => opened,
     }?;
-    let blocks = match takes {
-        Some(takes) => draft.into_blocks(&takes)?,
-        None => draft.into_text_and_links(),
-    };
-    let options = wanted.options;
+    let (options, blocks) = (wanted.options, draft.into_blocks(&takes)?);
+    if let Some(ContentBlock::ResourceLink(link)) =
+        blocks.iter().find(|it| matches!(it, ContentBlock::ResourceLink(_)))
+        && options.host.url().is_some()
+    {
+        return Err(Usage(format!(
+            "--attach {}: the agent would need the file on its own machine",
+            link.name
+        ))
+        .into());
+    }
     let approver = match options.approve.or(options.detach.then_some(Approve::Wait)) {
         Some(Approve::Wait) => None,
         approve => Some(Approver::new(approve.and_then(Approve::policy))),
@@ -93,10 +104,12 @@ async fn complete(
     let mut prompt = PromptParams::new(&session.session_id, Json::of(&blocks));
     prompt.approve = approver.as_ref().and_then(Approver::policy);
     screen.begin(&session.session_id, Path::new(&session.cwd));
-    let sent = sent.get_or_init(|| Sent { session, key: prompt.key.clone() });
+    let sent =
+        sent.get_or_init(|| Sent { host: options.host.clone(), session, key: prompt.key.clone() });
     let cancelled = sent.clone();
     interrupts.turn_started(move || _ = tokio::spawn(cancelled.clone().cancel()));
-    let name = quoted(wanted.name);
+    let host = options.host.url().map(|url| format!(" --host {}", quoted(url))).unwrap_or_default();
+    let name = quoted(wanted.name.unwrap_or(&prompt.session_id)) + &host;
     if options.detach {
         link.call(wire::PROMPT, Json::of(&prompt)).await.context("could not send the prompt")?;
         if interrupts.cause().is_some() {
@@ -130,6 +143,7 @@ async fn complete(
 /// Our prompt. It is ended over a link of its own, which blocked output cannot hold up.
 #[derive(Clone)]
 struct Sent {
+    host: HostChoice,
     session: Listing,
     key: String,
 }
@@ -140,12 +154,12 @@ impl Sent {
     }
 
     async fn cancel(self) -> anyhow::Result<()> {
-        Link::open()?.call(wire::CANCEL, self.cancellation()).await.map(drop)
+        Link::open(&self.host)?.call(wire::CANCEL, self.cancellation()).await.map(drop)
     }
 
     /// Leaves the agent alone if it has gone on to another's turn.
     async fn stop_agent(&self) -> anyhow::Result<()> {
-        let mut link = Link::open()?;
+        let mut link = Link::open(&self.host)?;
         link.call(wire::CANCEL, self.cancellation()).await?;
         if link.snapshot(&self.session).await?.running.as_ref() == Some(&self.key) {
             link.stop(&self.session.session_id, false).await?;
@@ -215,7 +229,7 @@ impl Run<'_> {
 
     /// Gives the exit status once the prompt has ended.
     async fn show(&mut self, record: Record) -> anyhow::Result<Option<Status>> {
-        let Sent { session, key } = self.sent;
+        let Sent { session, key, .. } = self.sent;
         match record.entry {
             Entry::PromptQueued(prompt) if prompt.key == *key => {
                 self.screen.set_activity("waiting for its turn");

@@ -49,7 +49,8 @@ impl Drop for Outboxes {
 /// Serves a client that has opted in to the extension, until it leaves.
 pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) -> CloseReason {
     let mut gateway = Gateway::new(visitor);
-    let mut outboxes = Outboxes { client: Outbox::start(client.writer), keepers: HashMap::new() };
+    let mut outboxes =
+        Outboxes { client: Outbox::start_lean(client.writer), keepers: HashMap::new() };
     let mut keepers = SelectAll::<Frames<LinkId>>::new();
     let mut running = FuturesUnordered::<BoxFuture<Outcome>>::new();
     let (mut from_client, outbox) = (Vec::new(), outboxes.client.clone());
@@ -68,6 +69,7 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
                     }
                     .boxed(),
                 ),
+                Effect::Resolve(id, path) => gateway.to_client().response(&id, &resolve(&path)),
                 Effect::Ask(query) => running.push(
                     async move {
                         let answer = host.answer(query.question.clone()).await;
@@ -119,7 +121,7 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
             Some(outcome) = running.next() => match outcome {
                 Outcome::Answered(query, answer) => gateway.handle_answer(query, answer),
                 Outcome::Linked(link, keeper) => gateway.handle_linked(link, keeper.map(|keeper| {
-                    outboxes.keepers.insert(link, Outbox::start(keeper.writer));
+                    outboxes.keepers.insert(link, Outbox::start_lean(keeper.writer));
                     keepers.push(frames(link, keeper.reader));
                 })),
             },
@@ -134,4 +136,16 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
             reason = &mut output_ended => return reason,
         }
     }
+}
+
+fn resolve(path: &str) -> Result<turnwire::Json, RpcError> {
+    let home = std::env::home_dir().unwrap_or_default();
+    let path = std::path::Path::new(path);
+    let expanded = path.strip_prefix("~").map_or(path.into(), |rest| home.join(rest));
+    let found = expanded.canonicalize().ok().filter(|found| found.is_dir());
+    let found = found.and_then(|found| found.into_os_string().into_string().ok());
+    let missing = || {
+        RpcError::new(RpcError::NOT_FOUND, format!("the host has no directory {}", path.display()))
+    };
+    Ok(object! { "path": found.ok_or_else(missing)? })
 }

@@ -32,6 +32,9 @@ pub struct Created {
     pub cwd: String,
     /// Its other directories.
     pub additional_directories: Vec<String>,
+    /// What its agent took in a prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_capabilities: Option<Json>,
     /// The system prompt that the client gave.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system_prompt: Option<Json>,
@@ -190,6 +193,7 @@ impl History {
             commands: self.commands.clone(),
             children: self.children.iter().cloned().collect(),
             may_drive,
+            prompt_capabilities: self.created.prompt_capabilities.clone(),
         }
     }
 

@@ -130,6 +130,12 @@ impl Keeper {
             agent: call.sender.launch.clone().or(inherited).unwrap_or_default(),
             cwd: call.params.get_text("cwd").unwrap_or_default(),
             additional_directories: call.params.field("additionalDirectories").unwrap_or_default(),
+            prompt_capabilities: self
+                .agent
+                .handshake
+                .agent
+                .pointer("/agentCapabilities/promptCapabilities")
+                .map(Json::of),
             system_prompt: call.params.given("systemPrompt"),
             forked_from: call
                 .params

@@ -91,4 +91,6 @@ pub struct Snapshot {
     pub children: Vec<String>,
     /// Whether this client may prompt and answer.
     pub may_drive: bool,
+    /// What its agent takes in a prompt, if that is known.
+    pub prompt_capabilities: Option<Json>,
 }
