@@ -150,11 +150,9 @@ impl Host {
 
     async fn find(&self, wanted: &FindParams) -> Result<Vec<Stored>, JournalError> {
         let named = self.store.named(&wanted.cwd, &wanted.session).await?;
-        if named.is_some() || wanted.name_only || wanted.session.is_empty() {
-            return Ok(named.into_iter().collect());
-        }
-        if let Some(stored) = self.store.get(&wanted.session).await? {
-            return Ok(vec![stored]);
+        let exact = if named.is_some() { named } else { self.store.get(&wanted.session).await? };
+        if exact.is_some() || wanted.name_only || wanted.session.is_empty() {
+            return Ok(exact.into_iter().collect());
         }
         let (named, others): (Vec<_>, Vec<_>) = self
             .store

@@ -190,9 +190,12 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn eat_adjacent(&mut self, any_of: &[u8]) -> bool {
-        let found = any_of.contains(&self.byte());
-        self.at += usize::from(found);
-        found
+        // A branch, since rustc 1.95 drops `self.at += usize::from(found)` when it optimises.
+        if any_of.contains(&self.byte()) {
+            self.at += 1;
+            return true;
+        }
+        false
     }
 
     #[inline(always)]

@@ -113,7 +113,7 @@ pub struct FindParams {
     pub session: String,
     /// The directory whose names come first.
     pub cwd: String,
-    /// Whether only a name in `cwd` will do.
+    /// Whether only a name in `cwd`, or a whole id, will do.
     pub name_only: bool,
 }
 
