@@ -6,9 +6,10 @@ use anyhow::Context;
 use turnwire::{
     durable::Resumer,
     remote::{Endpoint, Ssh},
+    schema::McpServer,
 };
 
-use crate::{args::AgentChoice, exit::Usage};
+use crate::{args::AgentChoice, config::Config, exit::Usage, sessions::quoted};
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Another machine")]
@@ -33,6 +34,16 @@ pub enum Remote {
 impl HostChoice {
     pub fn url(&self) -> Option<&str> {
         self.host.as_deref().map(str::trim).filter(|url| !["", "local"].contains(url))
+    }
+
+    /// What a suggested command needs at its end, to mean the same machine.
+    pub fn suffix(&self) -> String {
+        self.url().map(|url| format!(" --host {}", quoted(url))).unwrap_or_default()
+    }
+
+    /// Those of `config.toml`. They, and their secrets, stay on this machine.
+    pub fn mcp_servers(&self) -> anyhow::Result<Vec<McpServer>> {
+        if self.url().is_some() { Ok(Vec::new()) } else { Ok(Config::load()?.mcp_servers()?) }
     }
 
     /// `None` for this machine. The agent is the far side's to resolve, and `arguments` are for its

@@ -20,7 +20,7 @@ pub enum Command {
         #[arg(long, value_name = "SESSION")]
         session: Option<String>,
         /// How long it works, such as 12h or 7d; 30 days by default
-        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "AGE", value_parser = lifetime)]
         ttl: Option<Duration>,
     },
     /// End a token. Its connections close within five seconds
@@ -64,6 +64,12 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
     };
     std::io::Write::write_all(&mut std::io::stdout(), output.as_bytes())?;
     Ok(Status::Success)
+}
+
+fn lifetime(text: &str) -> anyhow::Result<Duration> {
+    let lifetime = humantime::parse_duration(text)?;
+    anyhow::ensure!(!lifetime.is_zero(), "such a token would never work");
+    Ok(lifetime)
 }
 
 fn list(tokens: &Tokens, json: bool) -> anyhow::Result<String> {

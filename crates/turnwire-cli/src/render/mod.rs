@@ -63,6 +63,9 @@ impl<'a> Ending<'a> {
     }
 }
 
+/// A host's own failures. Their message says it all; the code and the data are for programs.
+const HOST_CAUSES: [&str; 4] = ["agent_ended", "delivery_gap", "interrupted", "stopped"];
+
 pub struct Screen {
     console: Console,
     status: StatusLine,
@@ -349,6 +352,11 @@ fn explanation(error: &anyhow::Error, logins: &[AuthMethod]) -> String {
     let Some(turnwire::Error::Rpc(answer)) = error.downcast_ref() else {
         return format!("turnwire: {error:#}");
     };
+    let cause = answer.data.as_ref().and_then(|data| data.get_text("cause"));
+    if cause.is_some_and(|cause| HOST_CAUSES.contains(&&*cause)) {
+        let context = error.chain().take(error.chain().len() - 1).map(|it| format!("{it}: "));
+        return format!("turnwire: {}{}", context.collect::<String>(), answer.message);
+    }
     let context = if error.chain().len() > 1 { "" } else { "the agent failed: " };
     let mut text = format!("turnwire: {context}{error:#}");
     if let Some(data) = &answer.data {

@@ -17,7 +17,7 @@ use crate::{args::AgentChoice, exit::Usage, host, remote::HostChoice, render};
 
 pub struct Link {
     resumer: Resumer,
-    is_remote: bool,
+    host: HostChoice,
     is_offline: bool,
 }
 
@@ -39,7 +39,7 @@ impl Link {
         let params = object! { "clientCapabilities": render::capabilities(), "clientInfo": about };
         let mut resumer = host::connect(host, agent)?;
         let request = resumer.initialize(&params, agent.is_some());
-        Ok((Self { resumer, is_remote: host.url().is_some(), is_offline: false }, request))
+        Ok((Self { resumer, host: host.clone(), is_offline: false }, request))
     }
 
     /// Its response comes among the events.
@@ -107,7 +107,7 @@ impl Link {
 
     /// A session's directory, as its host spells it.
     pub async fn directory(&mut self, path: &Path) -> anyhow::Result<String> {
-        if !self.is_remote {
+        if self.host.url().is_none() {
             return Ok(host::directory(path)?);
         }
         match self.call(wire::DIRECTORY, object! { "path": path.to_string_lossy() }).await {
@@ -137,10 +137,15 @@ impl Link {
     /// The session that the user means by a name, an id or an id's prefix.
     pub async fn resolve(&mut self, session: &str) -> anyhow::Result<Listing> {
         // Without a directory, a unique name still does.
-        let cwd =
-            host::directory(Path::new(".")).ok().filter(|_| !self.is_remote).unwrap_or_default();
+        let cwd = host::directory(Path::new("."))
+            .ok()
+            .filter(|_| self.host.url().is_none())
+            .unwrap_or_default();
+        let host = self.host.suffix();
         let found = self.find(FindParams { session: session.into(), cwd, name_only: false });
-        found.await?.with_context(|| format!("no session matches `{session}`; see `turnwire ls`"))
+        found
+            .await?
+            .with_context(|| format!("no session matches `{session}`; see `turnwire ls{host}`"))
     }
 
     /// Attaches at an offset. The history comes as events, up to [`Event::CaughtUp`].

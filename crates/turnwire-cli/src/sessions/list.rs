@@ -39,7 +39,10 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     let text = if options.json {
         sessions.iter().map(|session| format!("{}\n", Json::of(session))).collect()
     } else if sessions.is_empty() {
-        render::tell("there are no sessions. Make one: turnwire run --session NAME PROMPT");
+        let host = options.host.suffix();
+        render::tell(format_args!(
+            "there are no sessions. Make one: turnwire run --session NAME PROMPT{host}"
+        ));
         String::new()
     } else {
         table(&sessions)

@@ -62,7 +62,8 @@ async fn print(
     // The keys that had not ended when the history did, in the order in which they run.
     let mut awaited: Option<Vec<String>> = None;
     let (mut last_key, mut last_ending) = (None, None);
-    let waits = || format!("waiting for an answer: turnwire attach {}", quoted(&options.session));
+    let name = quoted(&options.session) + &options.host.suffix();
+    let waits = || format!("waiting for an answer: turnwire attach {name}");
     while !(options.wait && awaited.as_ref().is_some_and(Vec::is_empty)) {
         let event = match link.try_next() {
             Some(event) => event?,

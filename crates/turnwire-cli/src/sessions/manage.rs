@@ -91,7 +91,7 @@ pub async fn cancel(options: Cancel) -> anyhow::Result<Status> {
         Ok(Status::Success)
     };
     tokio::time::timeout(PATIENCE, ended).await.ok().with_context(|| {
-        let name = quoted(&options.session);
+        let name = quoted(&options.session) + &options.host.suffix();
         format!("the agent has not answered the cancel yet. To end it: turnwire stop {name}")
     })?
 }

@@ -48,6 +48,6 @@ pub async fn local_id(session: &str) -> anyhow::Result<String> {
 }
 
 /// A name or an id as it would be typed at a shell.
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from)
 }

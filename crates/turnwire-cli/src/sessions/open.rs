@@ -85,7 +85,7 @@ impl Wanted<'_> {
                  another name, or delete the session: turnwire rm {}",
                 name,
                 session.agent,
-                quoted(name)
+                quoted(name) + &self.options.host.suffix()
             )));
         }
         match link.resume(&session, &self.mcp_servers).await {

@@ -27,7 +27,6 @@ use super::{
 use crate::{
     approval::Approver,
     args::{Approve, RunOptions},
-    config::Config,
     exit::{Status, Usage},
     interrupt::Interrupts,
     prompt::Draft,
@@ -44,9 +43,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
     if options.client_tools {
         return Err(Usage("--client-tools does not work on another machine".into()).into());
     }
-    // This machine's servers and their secrets are no use to another's agent.
-    let is_remote = options.host.url().is_some();
-    let mcp_servers = if is_remote { Vec::new() } else { Config::load()?.mcp_servers()? };
+    let mcp_servers = options.host.mcp_servers()?;
     let wanted = Wanted { name: options.session.as_deref(), options: &options, mcp_servers };
     let draft = Draft::read(options.prompt.as_deref(), &options.attach)?;
     let mut screen = Screen::new(options.json, options.verbose)?;
@@ -108,8 +105,7 @@ async fn complete(
         sent.get_or_init(|| Sent { host: options.host.clone(), session, key: prompt.key.clone() });
     let cancelled = sent.clone();
     interrupts.turn_started(move || _ = tokio::spawn(cancelled.clone().cancel()));
-    let host = options.host.url().map(|url| format!(" --host {}", quoted(url))).unwrap_or_default();
-    let name = quoted(wanted.name.unwrap_or(&prompt.session_id)) + &host;
+    let name = quoted(wanted.name.unwrap_or(&prompt.session_id)) + &options.host.suffix();
     if options.detach {
         link.call(wire::PROMPT, Json::of(&prompt)).await.context("could not send the prompt")?;
         if interrupts.cause().is_some() {

@@ -21,10 +21,11 @@ use super::{
     quoted,
     transcript::Transcript,
 };
-use crate::{approval, config::Config, exit::Status, render::Screen};
+use crate::{approval, exit::Status, render::Screen};
 use input::{Input, Typed};
 
 pub const KEYS: &str = "Enter sends a prompt, Ctrl-C cancels the turn, Ctrl-D leaves it running.";
+const VIEWER_KEYS: &str = "This token can only watch. Ctrl-D leaves.";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,16 +44,15 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     let mut screen = Screen::for_transcript(options.verbose)?;
     screen.begin(&session.session_id, Path::new(&session.cwd));
     // They matter only if a prompt revives the agent.
-    let servers =
-        Config::load().and_then(|config| config.mcp_servers()).unwrap_or_else(|mistake| {
-            screen.warn(format_args!("going on without MCP servers: {mistake}"));
-            Vec::new()
-        });
+    let servers = options.host.mcp_servers().unwrap_or_else(|mistake| {
+        screen.warn(format_args!("going on without MCP servers: {mistake}"));
+        Vec::new()
+    });
     link.load(&session, 1, &servers);
     let mut attached = Attached {
         link,
         session: session.session_id,
-        name: quoted(&options.session),
+        name: quoted(&options.session) + &options.host.suffix(),
         screen,
         input: Input::open()?,
         transcript: Transcript::default(),
@@ -143,8 +143,8 @@ impl Attached {
             }
             Event::CaughtUp(snapshot) if !self.is_live => {
                 (self.is_live, self.may_drive) = (true, snapshot.may_drive);
-                if self.input.is_terminal() && snapshot.running.is_none() {
-                    self.screen.note(KEYS);
+                if self.input.is_terminal() {
+                    self.screen.note(if self.may_drive { KEYS } else { VIEWER_KEYS });
                 }
             }
             Event::Response { request, result } => match self.unconfirmed.remove(&request) {
