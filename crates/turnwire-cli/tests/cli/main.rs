@@ -2,6 +2,7 @@
 
 mod approval;
 mod asking;
+mod attach;
 mod attachments;
 mod client_tools;
 mod config;
@@ -12,7 +13,16 @@ mod interrupts;
 mod json;
 mod odd_agents;
 mod output;
+mod remote;
 mod screen;
+mod sessions;
 mod settings;
 mod support;
 mod usage;
+
+#[allow(dead_code, reason = "the other test binary uses the rest")]
+#[path = "../durable/editor.rs"]
+mod editor;
+#[allow(dead_code, reason = "the other test binary uses the rest")]
+#[path = "../durable/machine.rs"]
+mod machine;

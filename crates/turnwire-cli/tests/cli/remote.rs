@@ -1,0 +1,110 @@
+//! `token`, and `--host` against a `serve` on loopback.
+
+use std::{fs::File, process::Command};
+
+use serde_json::json;
+
+use crate::{
+    attach::{CTRL_D, at_terminal},
+    machine::Machine,
+    support::*,
+};
+
+/// A server, and a client's machine whose `config.toml` has an MCP server.
+struct Pair {
+    _server: Running,
+    host: Machine,
+    client: Machine,
+    url: String,
+}
+
+impl Pair {
+    fn new(scheme: &str, agent: &[impl AsRef<std::ffi::OsStr>]) -> Self {
+        let host = Machine::new();
+        let mut serve = host.turnwire(&["serve", "--listen", "127.0.0.1:0"]);
+        let server =
+            serve.args(agent).stderr(File::create(host.cwd().join("log")).unwrap()).start();
+        let log = || host.read("log").unwrap();
+        until(|| log().contains("To connect"), log);
+        let address = log().split_once("listening on ").unwrap().1.to_owned();
+        let url = format!("{scheme}://{}", address.split_once(". ").unwrap().0);
+        let client = Machine::configured("[mcp_servers.m]\ncommand = '/bin/m'\nenv.KEY = 'secret'");
+        Self { _server: server, host, client, url }
+    }
+
+    fn token(&self, scope: &str) -> String {
+        self.host.ok(&["token", "create", "--scope", scope]).stdout.trim_end().into()
+    }
+
+    fn command(&self, token: &str, arguments: &[&str]) -> Command {
+        let mut command = self.client.turnwire(arguments);
+        command.args(["--host", &self.url]).env("TURNWIRE_TOKEN", token);
+        command
+    }
+}
+
+#[test]
+fn each_command_reaches_the_host_and_suggests_commands_that_do() {
+    for scheme in ["ws", "http"] {
+        let pair = Pair::new(scheme, &["--agent", "demo"]);
+        let token = pair.token("drive");
+        let run = |arguments: &[&str]| pair.command(&token, arguments).finish();
+        let attach = format!("turnwire attach a --host {}", pair.url);
+        assert_has(
+            &run(&["run", "--session", "a", "--detach", "write x"]).exits(0).stderr,
+            &attach,
+        );
+        let listed = run(&["ls", "--json"]).exits(0).events();
+        pair.host.await_state(listed[0]["sessionId"].as_str().unwrap(), "waiting");
+        let log = run(&["log", "a"]).exits(0);
+        assert_has(&(log.stdout + &log.stderr), &attach);
+        run(&["cancel", "a"]).exits(0);
+        run(&["log", "a", "--wait"]).exits(3);
+        run(&["stop", "a"]).exits(0);
+        run(&["rm", "a"]).exits(0);
+        assert_has(&run(&["log", "a"]).exits(1).stderr, &format!("ls --host {}", pair.url));
+    }
+}
+
+#[test]
+fn mcp_servers_are_not_sent_to_another_machine() {
+    let agent = Agent::new("end")
+        .on("start", r#"capabilities='{"sessionCapabilities":{"resume":{}}}'"#)
+        .on("other", "reply {}");
+    let pair = Pair::new("ws", &agent.arguments());
+    let token = pair.token("drive");
+    pair.command(&token, &["run", "--session", "a", "go"]).finish().exits(0);
+    pair.host.ok(&["stop", "a"]);
+    pair.command(&token, &["attach", "a"]).finish_with_input("again\n").exits(0);
+    for method in ["session/new", "session/resume"] {
+        assert_eq!(agent.calls(method)[0]["mcpServers"], json!([]));
+    }
+}
+
+#[test]
+fn a_view_token_only_watches_until_it_is_revoked() {
+    let pair = Pair::new("ws", &["--agent", "demo"]);
+    pair.host.demo_session("a", "hello");
+    let token = pair.token("view");
+    let refusal = |arguments: &[&str]| pair.command(&token, arguments).finish().exits(1).stderr;
+    assert_has(&refusal(&["rm", "a"]), "does not allow that");
+    let (terminal, running) = at_terminal(pair.command(&token, &["attach", "a"]));
+    terminal.await_text("[turn 1 ended]\nThis token can only watch.");
+    terminal.press(CTRL_D);
+    running.finish().exits(0);
+    pair.host.ok(&["token", "revoke", &token]);
+    assert_has(&refusal(&["ls"]), "refused the token");
+}
+
+#[test]
+fn tokens_are_listed_and_revoked_by_id() {
+    let machine = Machine::new();
+    let session = machine.demo_session("a", "hello");
+    machine.ok(&["token", "create", "--session", "a", "--ttl", "1h"]);
+    machine.turnwire(&["token", "create", "--ttl", "0s"]).finish().exits(2);
+    let listed = || machine.ok(&["token", "ls", "--json"]).events();
+    let [token] = &listed()[..] else { panic!("one token was made") };
+    assert_eq!((&token["state"], &token["sessionId"]), (&json!("valid"), &json!(session)));
+    machine.ok(&["token", "revoke", token["id"].as_str().unwrap()]);
+    assert_eq!(listed()[0]["state"], "revoked");
+}
