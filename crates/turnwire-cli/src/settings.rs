@@ -38,13 +38,11 @@ pub async fn apply(
 ) -> anyhow::Result<()> {
     // One option, such as the model, may change the others.
     if let Some(mode) = &wishes.mode {
-        let changed = session.change(Change::mode(mode, modes.as_ref(), &offered)?).await;
-        offered = changed.context("could not set the mode")?.unwrap_or(offered);
+        let change = Change::mode(mode, modes.as_ref(), &offered)?;
+        offered = change.make(session).await?.unwrap_or(offered);
     }
     for wish in &wishes.set {
-        let changed = session.change(Change::option(wish, &offered)?).await;
-        let failure = || format!("could not set `{}`", wish.option);
-        offered = changed.with_context(failure)?.unwrap_or(offered);
+        offered = Change::option(wish, &offered)?.make(session).await?.unwrap_or(offered);
     }
     Ok(())
 }
@@ -59,6 +57,17 @@ impl FromStr for Assignment {
 }
 
 impl Change {
+    async fn make(
+        self,
+        session: &mut impl Adjustable,
+    ) -> anyhow::Result<Option<Vec<SessionConfigOption>>> {
+        let failure = match &self {
+            Self::Mode(_) => "could not set the mode".into(),
+            Self::Option(id, _) => format!("could not set `{}`", id.0),
+        };
+        session.change(self).await.context(failure)
+    }
+
     /// Some agents offer their modes only as an option.
     fn mode(
         id: &str,
