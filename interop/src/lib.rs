@@ -4,6 +4,7 @@
 //! The client sends each of [`PROMPTS`], and then loads the session. In each turn the agent streams
 //! [`CHUNKS`] chunks and asks permission for a tool call whose title is the prompt, which tells the
 //! client what to do. If allowed, the agent copies `input.txt` to `PROMPT.txt` through the client.
+//! Behind a host, which offers no client files, turnwire's agent copies on its own disk.
 //! Every client gives a transcript of what it saw, one line an event.
 
 pub mod ours;

@@ -23,7 +23,7 @@ async fn main() -> anyhow::Result<()> {
             let (output, input) =
                 agent.stdin.take().zip(agent.stdout.take()).context("no pipes")?;
             let transport = ByteStreams::new(output.compat_write(), input.compat());
-            println!("{}", serde_json::json!(sdk::client(transport, cwd.as_ref()).await?));
+            println!("{}", serde_json::json!(sdk::client(transport, cwd.as_ref(), None).await?));
             agent.wait().await?;
         }
         _ => bail!("usage: turnwire-interop our-agent | sdk-agent | sdk-client CWD AGENT..."),

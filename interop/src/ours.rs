@@ -39,7 +39,7 @@ impl Agent for Copier {
         }
         let is_allowed = turn.ask_about(updates::question(&prompt)).await.is_allowed();
         if is_allowed {
-            turn.write_file(format!("{prompt}.txt"), turn.read_file("input.txt").await?).await?;
+            copy(&turn, "input.txt", &format!("{prompt}.txt")).await?;
         }
         turn.update(self.keep(updates::closing(&prompt, is_allowed))).await?;
         // After a cancel it is the library that must say `cancelled`.
@@ -57,6 +57,15 @@ impl Agent for Copier {
         }
         Ok(Settings::default())
     }
+}
+
+async fn copy(turn: &agent::Turn, from: &str, to: &str) -> Result<()> {
+    if turn.client().supports("fs/read_text_file") {
+        turn.write_file(to, turn.read_file(from).await?).await?;
+    } else {
+        std::fs::copy(turn.cwd().join(from), turn.cwd().join(to))?;
+    }
+    Ok(())
 }
 
 /// Plays the client in `cwd`, and gives its transcript.

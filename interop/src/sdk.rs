@@ -129,10 +129,11 @@ pub fn agent() -> impl ConnectTo<Client> {
         )
 }
 
-/// Plays the client in `cwd`, and gives its transcript.
+/// Plays the client in `cwd`, and gives its transcript. Given an `earlier` session, it only loads that.
 pub async fn client(
     transport: impl ConnectTo<Client> + 'static,
     cwd: &Path,
+    earlier: Option<&str>,
 ) -> Result<Vec<String>, Error> {
     let transcript = Arc::new(Log::default());
     let (heard, asked) = (transcript.clone(), transcript.clone());
@@ -188,8 +189,14 @@ pub async fn client(
         let hello = InitializeRequest::new(ProtocolVersion::V1)
             .client_capabilities(ClientCapabilities::new().fs(files));
         agent.send_request(hello).block_task().await?;
-        let id = agent.send_request(NewSessionRequest::new(cwd)).block_task().await?.session_id;
-        for prompt in PROMPTS {
+        let (id, prompts) = match earlier {
+            Some(id) => (SessionId::new(id), &[][..]),
+            None => {
+                let session = agent.send_request(NewSessionRequest::new(cwd)).block_task().await?;
+                (session.session_id, &PROMPTS[..])
+            }
+        };
+        for &prompt in prompts {
             let request = PromptRequest::new(id.clone(), vec![prompt.to_owned().into()]);
             let reason =
                 serde_json::json!(agent.send_request(request).block_task().await?.stop_reason);

@@ -26,13 +26,14 @@ impl Project {
 
     /// Checks a client's transcript, and that only the allowed turn wrote a file.
     pub fn assert_played(&self, transcript: &[String]) {
-        assert_eq!(transcript, expected_transcript());
+        assert_eq!(transcript, expected_transcript().concat());
         let copies = PROMPTS.map(|prompt| self.read(&format!("{prompt}.txt")));
         assert_eq!(copies, [Some(INPUT.into()), None, None]);
     }
 }
 
-fn expected_transcript() -> Vec<String> {
+/// The lines of the turns, and those of the load.
+pub fn expected_transcript() -> [Vec<String>; 2] {
     let (mut live, mut replay) = (Vec::new(), Vec::new());
     let endings = [("completed", "end_turn"), ("failed", "end_turn"), ("failed", "cancelled")];
     for (prompt, (status, reason)) in PROMPTS.into_iter().zip(endings) {
@@ -45,7 +46,8 @@ fn expected_transcript() -> Vec<String> {
         replay.extend(opening);
         replay.push(closing);
     }
-    [live, replay, vec!["loaded".into()]].concat()
+    replay.push("loaded".into());
+    [live, replay]
 }
 
 async fn our_agent_serves(client: Program) {

@@ -17,8 +17,8 @@ function describe(update: acp.SessionUpdate): string {
   }
 }
 
-/** Plays the client in `cwd`, and gives its transcript. */
-export function play(stream: acp.Stream, cwd: string): Promise<string[]> {
+/** Plays the client in `cwd`, and gives its transcript. Given an `earlier` session, it only loads that. */
+export function play(stream: acp.Stream, cwd: string, earlier?: string): Promise<string[]> {
   const transcript: string[] = [];
   return acp
     .client({ name: "interop" })
@@ -45,8 +45,9 @@ export function play(stream: acp.Stream, cwd: string): Promise<string[]> {
         protocolVersion: acp.PROTOCOL_VERSION,
         clientCapabilities: { fs: { readTextFile: true, writeTextFile: true } },
       });
-      const { sessionId } = await agent.request("session/new", { cwd, mcpServers: [] });
-      for (const text of ["allow", "reject", "cancel"]) {
+      const sessionId =
+        earlier ?? (await agent.request("session/new", { cwd, mcpServers: [] })).sessionId;
+      for (const text of earlier ? [] : ["allow", "reject", "cancel"]) {
         const { stopReason } = await agent.request("session/prompt", {
           sessionId,
           prompt: [{ type: "text", text }],

@@ -1,5 +1,7 @@
+pub mod host;
 pub mod recording;
 pub mod schema;
+pub mod sshd;
 
 use std::{path::Path, process::Stdio, time::Duration};
 
@@ -28,9 +30,12 @@ pub fn python(role: &str) -> Program {
     vec![installed("python/.venv/bin/python"), installed(&format!("python/{role}.py"))]
 }
 
+pub fn turnwire_path() -> String {
+    installed(&std::env::var("TURNWIRE_BIN").unwrap_or("../target/debug/turnwire".into()))
+}
+
 pub fn turnwire(subcommand: &str) -> Program {
-    let path = std::env::var("TURNWIRE_BIN").unwrap_or("../target/debug/turnwire".into());
-    vec![installed(&path), subcommand.into()]
+    vec![turnwire_path(), subcommand.into()]
 }
 
 pub fn command(program: &[String]) -> Command {
@@ -38,6 +43,9 @@ pub fn command(program: &[String]) -> Command {
     command.args(&program[1..]).stdin(Stdio::null()).kill_on_drop(true);
     // Keeps the developer's own configuration out of the tests.
     command.env("TURNWIRE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    for variable in ["TURNWIRE_HOST", "TURNWIRE_TOKEN", "TURNWIRE_CA_CERT"] {
+        command.env_remove(variable);
+    }
     command
 }
 
