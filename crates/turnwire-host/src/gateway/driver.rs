@@ -1,6 +1,6 @@
 //! Carries out a gateway's rules on tokio.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::{
     FutureExt, StreamExt,
@@ -37,7 +37,7 @@ enum Outcome {
 /// Closes its links however the gateway ends.
 struct Outboxes {
     client: Outbox,
-    keepers: HashMap<LinkId, Outbox>,
+    keepers: BTreeMap<LinkId, Outbox>,
 }
 
 impl Drop for Outboxes {
@@ -50,7 +50,7 @@ impl Drop for Outboxes {
 pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) -> CloseReason {
     let mut gateway = Gateway::new(visitor);
     let mut outboxes =
-        Outboxes { client: Outbox::start_lean(client.writer), keepers: HashMap::new() };
+        Outboxes { client: Outbox::start_lean(client.writer), keepers: BTreeMap::new() };
     let mut keepers = SelectAll::<Frames<LinkId>>::new();
     let mut running = FuturesUnordered::<BoxFuture<Outcome>>::new();
     let (mut from_client, outbox) = (Vec::new(), outboxes.client.clone());
@@ -113,7 +113,7 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
                 if let Err(reason) = read {
                     return reason;
                 }
-                progress = None;
+                (progress, silent_beats) = (None, 0);
                 for frame in from_client.drain(..) {
                     gateway.handle_client(Message::parse_with_depth(frame, wire::MAX_DEPTH));
                 }
@@ -125,7 +125,8 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
                     keepers.push(frames(link, keeper.reader));
                 })),
             },
-            Some((link, read)) = keepers.next(), if !is_full => match read {
+            // Records would hide from the client that it is not heard.
+            Some((link, read)) = keepers.next(), if !is_full && silent_beats == 0 => match read {
                 Ok(frames) => {
                     let messages = frames.into_iter().flat_map(|frame| Message::parse_with_depth(frame, wire::MAX_DEPTH));
                     messages.for_each(|message| gateway.handle_keeper(link, message));

@@ -1,6 +1,6 @@
 //! Carries out a keeper's rules on tokio.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::{
     FutureExt, Stream, StreamExt,
@@ -56,8 +56,8 @@ struct Driver {
     agent: Option<Outbox>,
     agent_reader: Option<Box<dyn FrameReader>>,
     agents_started: u64,
-    clients: HashMap<ClientId, Outbox>,
-    journals: HashMap<Arc<str>, Arc<dyn Journal>>,
+    clients: BTreeMap<ClientId, Outbox>,
+    journals: BTreeMap<Arc<str>, Arc<dyn Journal>>,
     running: FuturesUnordered<BoxFuture<'static, Outcome>>,
 }
 
@@ -79,8 +79,8 @@ impl Parts {
             agent: None,
             agent_reader: None,
             agents_started: 0,
-            clients: HashMap::new(),
-            journals: HashMap::new(),
+            clients: BTreeMap::new(),
+            journals: BTreeMap::new(),
             running: FuturesUnordered::new(),
         };
         let mut arrivals = Some(Box::pin(arrivals));

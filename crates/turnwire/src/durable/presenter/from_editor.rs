@@ -70,6 +70,9 @@ impl Presenter {
         let session = params.get_text("sessionId").unwrap_or_default();
         let request = self.resumer.request(method, params);
         self.relayed.insert(request, Relayed::Call(id.clone()));
+        if method == "session/load" {
+            self.loads.insert(session.clone(), request);
+        }
         match (method, self.sessions.get_mut(&*session)) {
             ("session/load", Some(shown)) => shown.phase = Phase::Reloading(request),
             ("session/close" | "session/delete", Some(_)) => {

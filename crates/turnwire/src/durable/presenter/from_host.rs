@@ -20,9 +20,10 @@ impl Presenter {
         match event {
             Event::Record { session, record } => self.handle_record(&session, record.entry),
             Event::Attached { session, request } => {
+                let later_load = self.loads.get(&*session).copied().filter(|load| *load > request);
                 let shown = self.sessions.entry(session).or_insert_with_key(|id| Shown {
                     quoted_id: Json::from(&**id),
-                    phase: Phase::History(request),
+                    phase: later_load.map_or(Phase::History(request), Phase::Reloading),
                     prompts: Vec::new(),
                     running: None,
                     may_drive: false,
@@ -68,6 +69,7 @@ impl Presenter {
             }
             Some(Relayed::Call(id)) => {
                 self.out.response(&id, &result);
+                self.loads.retain(|_, load| *load != request);
                 for shown in self.sessions.values_mut() {
                     if [Phase::Reloading(request), Phase::History(request)].contains(&shown.phase) {
                         shown.phase = if result.is_ok() { Phase::Opened } else { Phase::Live };

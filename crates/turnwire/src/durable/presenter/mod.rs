@@ -24,6 +24,8 @@ pub(super) struct Presenter {
     /// Our requests to the editor.
     asked: RequestTable<Asked>,
     sessions: HashMap<Arc<str>, Shown>,
+    /// The latest unanswered load of each session. Only its history is shown.
+    loads: HashMap<String, u64>,
     /// Subagents' sessions, with their roots.
     roots: HashMap<String, Arc<str>>,
 }
@@ -63,8 +65,8 @@ enum Phase {
 
 impl Presenter {
     pub fn new(resumer: Resumer, options: Presentation) -> Self {
-        let (out, relayed, asked, sessions, roots) = Default::default();
-        Self { resumer, out, options, handshake: None, relayed, asked, sessions, roots }
+        let (out, relayed, asked, sessions, loads, roots) = Default::default();
+        Self { resumer, out, options, handshake: None, relayed, asked, sessions, loads, roots }
     }
 
     pub fn has_begun(&self) -> bool {

@@ -3,7 +3,7 @@
 mod from_host;
 mod tracked;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use turnwire_proto::{Batch, Id, object};
 
@@ -50,7 +50,7 @@ pub(super) struct Resume {
     last_id: u64,
     pending: BTreeMap<u64, Pending>,
     pending_bytes: usize,
-    sessions: HashMap<String, Tracked>,
+    sessions: BTreeMap<String, Tracked>,
     /// The host's open requests on this link, under ids that outlast it.
     asked: BTreeMap<u64, Id>,
 }
