@@ -1,6 +1,7 @@
 //! A host in this process, whose agents and clients a test plays by hand.
 
 mod disk;
+pub mod network;
 mod peer;
 
 use std::{sync::Arc, time::Duration};

@@ -62,6 +62,14 @@ impl Peer {
         is_open
     }
 
+    /// Takes the next message, however long that takes; `None` after the close.
+    pub async fn next(&mut self) -> Option<Value> {
+        if self.inbox.is_empty() {
+            self.read().await;
+        }
+        self.inbox.pop_front()
+    }
+
     async fn position(&mut self, what: &str, is_it: impl Fn(&Value) -> bool) -> usize {
         loop {
             if let Some(index) = self.inbox.iter().position(&is_it) {
