@@ -54,7 +54,17 @@ impl Tls {
 
 /// Serves `router` for ever.
 pub async fn listen(listener: TcpListener, tls: Option<Tls>, router: Router) {
-    let places = Arc::new(Semaphore::new(MAX_SOCKETS));
+    listen_up_to(MAX_SOCKETS, listener, tls, router).await;
+}
+
+/// The same, with another limit than 6,144 on the sockets that speak HTTP at once.
+pub async fn listen_up_to(
+    max_sockets: usize,
+    listener: TcpListener,
+    tls: Option<Tls>,
+    router: Router,
+) {
+    let places = Arc::new(Semaphore::new(max_sockets));
     loop {
         let Ok((socket, _)) = listener.accept().await else {
             // Out of descriptors, most likely, which passes.

@@ -1,5 +1,6 @@
 //! A host on the network: `/acp`, `/health` and `/metrics`.
 
+mod cutoff;
 mod listen;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -21,7 +22,7 @@ use crate::{
     Host, Launch, Visitor,
     tokens::{Claims, Tokens},
 };
-pub use listen::{Tls, listen};
+pub use listen::{Tls, listen, listen_up_to};
 
 /// How often a live connection's token is checked again.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -96,11 +97,7 @@ impl Server {
                 tokio::time::sleep(RECHECK).await;
             }
         };
-        tokio::select! {
-            biased;
-            () = lapsed => {}
-            _ = self.host.serve(client, visitor) => {}
-        }
+        cutoff::serve_until(lapsed, client, |client| self.host.serve(client, visitor)).await;
         connections.decrement(1);
     }
 }

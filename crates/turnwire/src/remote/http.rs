@@ -14,19 +14,27 @@ pub const CONTROL: &str = "control";
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 
-/// The session that a call names.
+/// The session that a call names, if it can have a stream.
 pub fn session_of(message: &Message) -> Option<std::borrow::Cow<'_, str>> {
-    match message {
+    let session = match message {
         Message::Update(update) => Some(RawUpdate::session_id(update)),
         Message::Request { params, .. } | Message::Notification { params, .. } => {
             wire::session_of(params).map(Into::into)
         }
         Message::Response { .. } => None,
-    }
+    };
+    session.filter(|session| can_have_stream(session))
 }
 
-/// The session that a response opens.
+/// The session that a response opens, if it can have a stream.
 pub fn opened_session(message: &Message) -> Option<String> {
     let Message::Response { result: Ok(result), .. } = message else { return None };
-    result.get_text("sessionId")
+    result.get_text("sessionId").filter(|session| can_have_stream(session))
+}
+
+/// A session whose id cannot be a header goes by the connection's own stream.
+pub fn can_have_stream(session: &str) -> bool {
+    (1..=1024).contains(&session.len())
+        && session.trim() == session
+        && session.bytes().all(|byte| (b' '..=b'~').contains(&byte))
 }

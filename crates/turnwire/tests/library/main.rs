@@ -7,6 +7,8 @@ mod client;
 mod observe;
 mod overlapping_turns;
 mod peer;
+#[cfg(all(feature = "remote-client", feature = "remote-server"))]
+mod remote;
 mod subprocess;
 mod support;
 mod transport;

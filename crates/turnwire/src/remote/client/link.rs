@@ -7,12 +7,19 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, Response, header};
-use tokio::sync::{Semaphore, mpsc};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time::{sleep, timeout},
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
 use turnwire_proto::{FrameTooLarge, Framer, Message};
 
 use super::Caller;
@@ -29,6 +36,8 @@ use crate::{
 const MAX_POSTS_IN_FLIGHT: usize = 8;
 /// Our own server sends further sessions on the connection's stream.
 const MAX_SEQUENCED_STREAMS: usize = 32;
+/// Once one stream has ended, how long the others have to deliver what they still carry.
+const LAST_EVENTS: Duration = Duration::from_secs(1);
 
 /// An event's id and data.
 type Events = Result<Vec<(Option<NonZeroU64>, Frame)>, CloseReason>;
@@ -39,6 +48,7 @@ struct Shared {
     events: mpsc::Sender<Events>,
     bytes_read: Arc<AtomicU64>,
     streams: Mutex<HashSet<String>>,
+    session_readers: TaskTracker,
     /// The sessions of the server's open requests, which an answer must name.
     asked: Mutex<HashMap<String, String>>,
     ended: CancellationToken,
@@ -67,6 +77,7 @@ impl Link {
             events: sender,
             bytes_read,
             streams,
+            session_readers: TaskTracker::new(),
             asked,
             ended: ended.clone(),
         });
@@ -106,23 +117,45 @@ impl Shared {
         }));
     }
 
-    /// Opens an event stream, unless it is open.
+    /// Whether the session's stream is now for the caller to open.
+    fn claim(&self, session: &str, max_streams: usize) -> bool {
+        let mut streams = self.streams.lock();
+        streams.len() < max_streams && streams.insert(session.into())
+    }
+
+    fn follow_soon(self: &Arc<Self>, session: &str, max_streams: usize) {
+        if self.claim(session, max_streams) {
+            let (shared, session) = (self.clone(), session.to_owned());
+            self.spawn(async move { shared.follow(Some(&session)).await });
+        }
+    }
+
+    /// Opens an event stream, whose end is the connection's.
     async fn follow(self: &Arc<Self>, session: Option<&str>) -> Result<(), CloseReason> {
-        if session.is_none_or(|session| self.streams.lock().insert(session.into())) {
-            let request = self.request(Method::GET, session).header(header::ACCEPT, EVENT_STREAM);
-            self.spawn(
-                self.clone().read_events(self.caller.send(request).await?, session.is_some()),
-            );
+        let request = self.request(Method::GET, session).header(header::ACCEPT, EVENT_STREAM);
+        let events = self.clone().read_events(self.caller.send(request).await?);
+        let readers = self.session_readers.clone();
+        if session.is_some() {
+            let events = readers.track_future(events);
+            self.spawn(async move {
+                events.await?;
+                // Longer, so that a server which is closing says so first, on its own stream.
+                sleep(2 * LAST_EVENTS).await;
+                Err(CloseReason::Failed("the server ended a session's stream".into()))
+            });
+        } else {
+            self.spawn(async move {
+                events.await?;
+                readers.close();
+                _ = timeout(LAST_EVENTS, readers.wait()).await;
+                Err(CloseReason::PeerClosed)
+            });
         }
         Ok(())
     }
 
     /// ACP's servers put each message on one `data:` line.
-    async fn read_events(
-        self: Arc<Self>,
-        mut stream: Response,
-        is_sessions: bool,
-    ) -> Result<(), CloseReason> {
+    async fn read_events(self: Arc<Self>, mut stream: Response) -> Result<(), CloseReason> {
         let limit = Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE;
         let (mut lines, mut id, mut unfinished) = (Framer::new(2 * limit), None, 0);
         while let Some(bytes) = stream.chunk().await.map_err(|error| self.caller.failure(error))? {
@@ -147,8 +180,7 @@ impl Shared {
                 _ = self.events.send(Ok(events)).await;
             }
         }
-        // The connection's own stream says when it is over, after what the others still carry.
-        if is_sessions { Ok(()) } else { Err(CloseReason::PeerClosed) }
+        Ok(())
     }
 }
 
@@ -162,12 +194,8 @@ impl Carrier for Link {
                 control => (CONTROL.into(), control.to_json()),
             };
             let message = Message::parse(frame.clone()).ok();
-            let session = message.as_ref().and_then(http::session_of).filter(|id| is_header(id));
-            if let Some(session) =
-                session.filter(|_| self.shared.streams.lock().len() < MAX_SEQUENCED_STREAMS)
-            {
-                let (shared, session) = (self.shared.clone(), session.into_owned());
-                self.shared.spawn(async move { shared.follow(Some(&session)).await });
+            if let Some(session) = message.as_ref().and_then(http::session_of) {
+                self.shared.follow_soon(&session, MAX_SEQUENCED_STREAMS);
             }
             let place = self.posts.clone().acquire_owned().await;
             let (shared, post) = (
@@ -189,12 +217,6 @@ impl Carrier for Link {
         }
         Ok(())
     }
-}
-
-fn is_header(text: &str) -> bool {
-    text.len() <= 1024
-        && text.trim() == text
-        && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
 }
 
 /// With any other server: one post at a time, and each session's stream opened before it is used.
@@ -236,13 +258,24 @@ impl Link {
     fn notice(&self, frame: &Frame) {
         let Ok(message) = Message::parse(frame.clone()) else { return };
         if let Some(session) = http::opened_session(&message) {
-            let shared = self.shared.clone();
-            self.shared.spawn(async move { shared.follow(Some(&session)).await });
+            self.shared.follow_soon(&session, usize::MAX);
         } else if let (Message::Request { id, .. }, Some(session)) =
             (&message, http::session_of(&message))
         {
             self.shared.asked.lock().insert(id.to_string(), session.into_owned());
         }
+    }
+
+    async fn post_plainly(&self, frame: Frame) -> Result<(), CloseReason> {
+        let session = match Message::parse(frame.clone()) {
+            Ok(Message::Response { id, .. }) => self.shared.asked.lock().remove(&id.to_string()),
+            Ok(call) => http::session_of(&call).map(String::from),
+            Err(_) => None,
+        };
+        if session.as_ref().is_some_and(|session| self.shared.claim(session, usize::MAX)) {
+            self.shared.follow(session.as_deref()).await?;
+        }
+        self.shared.caller.send(self.shared.post(session.as_deref(), frame)).await.map(drop)
     }
 }
 
@@ -250,24 +283,17 @@ impl Link {
 impl FrameWriter for Link {
     async fn write(&mut self, batch: &Batch) -> Result<(), CloseReason> {
         for frame in batch.frames() {
-            let session = match Message::parse(frame.clone()) {
-                Ok(Message::Response { id, .. }) => {
-                    self.shared.asked.lock().remove(&id.to_string())
-                }
-                Ok(call) => http::session_of(&call).map(String::from),
-                Err(_) => None,
-            };
-            if session.is_some() {
-                self.shared.follow(session.as_deref()).await?;
+            if let Err(reason) = self.post_plainly(frame).await {
+                // Or the reader would wait for a response that cannot come.
+                self.shared.spawn(std::future::ready(Err(reason.clone())));
+                return Err(reason);
             }
-            self.shared.caller.send(self.shared.post(session.as_deref(), frame)).await?;
         }
         Ok(())
     }
 
     async fn close(&mut self) {
-        let delete =
-            self.shared.request(Method::DELETE, None).timeout(std::time::Duration::from_secs(1));
+        let delete = self.shared.request(Method::DELETE, None).timeout(Duration::from_secs(1));
         _ = delete.send().await;
     }
 }

@@ -39,8 +39,10 @@ pub struct Endpoint {
 impl Endpoint {
     /// Takes a `ws://`, `wss://`, `http://` or `https://` URL. Without a path it means `/acp`.
     pub fn new(url: &str) -> Result<Self, CloseReason> {
+        // A password or a query may be a secret.
+        let shown = if url.contains(['@', '?']) { "that".into() } else { format!("`{url}`") };
         let invalid = |why: &dyn std::fmt::Display| {
-            CloseReason::Refused(format!("`{url}` is no server's address: {why}"))
+            CloseReason::Refused(format!("{shown} is no server's address: {why}"))
         };
         let mut parsed = Url::parse(url).map_err(|error| invalid(&error))?;
         let (scheme, is_websocket) = match parsed.scheme() {

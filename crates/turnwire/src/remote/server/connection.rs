@@ -44,7 +44,10 @@ impl Connection {
                 streams.clone(),
             ),
         };
+        let in_use = Arc::new(InUse(streams.clone()));
         let reader = Reader {
+            // Under sequencing the client may go on after our close, and needs our reports for that.
+            in_use: is_sequenced.then(|| in_use.clone()),
             initialize: Some(initialize),
             rest: inner.reader,
             bytes_read: bytes_read.clone(),
@@ -53,7 +56,7 @@ impl Connection {
             greeting: Some((request, greet)),
             early: Batch::default(),
             rest: inner.writer,
-            streams: streams.clone(),
+            in_use: Some(in_use),
         };
         (
             Arc::new(Self { identity, is_sequenced, streams, bytes_read, posts }),
@@ -112,7 +115,8 @@ impl FrameReader for Plain {
         let reason = match (self.wires.receive(&mut packets).await, packets.pop()) {
             (Err(reason), _) => reason,
             (_, Some(Packet::Frame { frame, .. })) if frame.len() <= self.limit => {
-                return Ok(frames.push(frame));
+                frames.push(frame);
+                return Ok(());
             }
             _ => FrameTooLarge { limit: self.limit }.into(),
         };
@@ -130,10 +134,22 @@ impl FrameWriter for Arc<Streams> {
         self.send(batch.frames().map(|frame| (None, frame))).await
     }
 
-    async fn close(&mut self) {}
+    async fn close(&mut self) {
+        self.finish();
+    }
+}
+
+/// The streams end once nobody holds this.
+struct InUse(Arc<Streams>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        self.0.finish();
+    }
 }
 
 struct Reader {
+    in_use: Option<Arc<InUse>>,
     initialize: Option<Frame>,
     rest: Box<dyn FrameReader>,
     bytes_read: Arc<AtomicU64>,
@@ -142,10 +158,11 @@ struct Reader {
 #[async_trait]
 impl FrameReader for Reader {
     async fn read(&mut self, frames: &mut Vec<Frame>) -> Result<(), CloseReason> {
-        match self.initialize.take() {
-            Some(initialize) => Ok(frames.push(initialize)),
-            None => self.rest.read(frames).await,
-        }
+        let Some(initialize) = self.initialize.take() else {
+            return self.rest.read(frames).await.inspect_err(|_| self.in_use = None);
+        };
+        frames.push(initialize);
+        Ok(())
     }
 
     fn limit_frames(&mut self, max_frame_bytes: usize) {
@@ -162,7 +179,7 @@ struct Writer {
     /// What was written before that response, when the client could open no stream yet.
     early: Batch,
     rest: Box<dyn FrameWriter>,
-    streams: Arc<Streams>,
+    in_use: Option<Arc<InUse>>,
 }
 
 #[async_trait]
@@ -190,6 +207,6 @@ impl FrameWriter for Writer {
     async fn close(&mut self) {
         self.greeting = None;
         self.rest.close().await;
-        self.streams.finish();
+        self.in_use = None;
     }
 }

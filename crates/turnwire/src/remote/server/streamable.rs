@@ -51,9 +51,9 @@ impl Running {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, "Accept text/event-stream"));
         }
         let connection = self.connection(headers, admission)?;
-        let events = connection
-            .streams
-            .subscribe(text(headers, SESSION_HEADER), self.server.limits.max_streams)?;
+        let session = headers.get(SESSION_HEADER).map(|id| String::from_utf8_lossy(id.as_bytes()));
+        let events =
+            connection.streams.subscribe(session.as_deref(), self.server.limits.max_streams)?;
         let headers = [
             ("content-type", EVENT_STREAM),
             ("cache-control", "no-store"),
@@ -100,8 +100,10 @@ impl Running {
             None => {
                 let message =
                     Message::parse(frame.clone()).map_err(|_| bad("Send one JSON-RPC message"))?;
-                let (named, in_header) =
-                    (http::session_of(&message), text(headers, SESSION_HEADER));
+                let (named, in_header) = (
+                    http::session_of(&message),
+                    text(headers, SESSION_HEADER).filter(|id| http::can_have_stream(id)),
+                );
                 if named
                     .as_deref()
                     .zip(in_header)
@@ -196,7 +198,8 @@ impl Running {
         self.connections.lock().insert(id.clone(), connection.clone());
         let (running, served, name) = (self.clone(), connection.clone(), id.clone());
         tokio::spawn(async move {
-            (admission.serve)(transport).await;
+            // A task of its own, so that a panic does not skip the rest.
+            _ = tokio::spawn((admission.serve)(transport)).await;
             served.streams.input_ended.cancel();
             _ = timeout(LAST_EVENTS, served.streams.drained()).await;
             running.connections.lock().remove(&name);

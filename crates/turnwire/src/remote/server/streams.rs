@@ -112,7 +112,8 @@ impl Streams {
             timeout(READER_PATIENCE, opened).await.map_err(|_| {
                 CloseReason::Failed("the client opened no stream for a session".into())
             })?;
-            Ok(self.until(|state| (!state.queues.values().any(is_full)).then_some(())).await)
+            self.until(|state| (!state.queues.values().any(is_full)).then_some(())).await;
+            Ok(())
         };
         tokio::select! {
             biased;
@@ -252,8 +253,8 @@ impl Drop for StreamReader {
         if is_awaited {
             state.queues.entry(self.key.clone()).or_default().has_reader = false;
             self.streams.input_ended.cancel();
-        } else {
-            state.queues.remove(&self.key);
+        } else if let Some(unsent) = state.queues.remove(&self.key) {
+            state.queues.entry(OWN.into()).or_default().events.extend(unsent.events);
         }
         self.streams.changed.notify_waiters();
     }

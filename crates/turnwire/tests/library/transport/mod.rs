@@ -31,3 +31,15 @@ keep_the_rules! {
     an_unruly_carrier_keeps_the_rules: on_virtual_time, check(links::unruly(1, Default::default()));
     lanes_of_sockets_keep_the_rules: on_threads, check(links::socket_lanes().await);
 }
+
+#[cfg(all(feature = "remote-client", feature = "remote-server"))]
+mod remote {
+    use super::{suite::check_each_way, *};
+    use crate::remote::{Kind, link};
+
+    keep_the_rules! {
+        a_websocket_keeps_the_rules: on_threads, check_each_way(|| link(Kind::WebSocket));
+        sequenced_http_keeps_the_rules: on_threads, check(link(Kind::Sequenced).await);
+        plain_http_keeps_the_rules: on_threads, check_each_way(|| link(Kind::Plain));
+    }
+}

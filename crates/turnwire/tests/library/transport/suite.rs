@@ -29,6 +29,15 @@ pub async fn check((mut near, mut far): (Transport, Transport)) -> Verdict {
     tokio::try_join!(there, back).map(drop)
 }
 
+/// Checks each direction on a link of its own, for a transport whose close ends both.
+#[cfg(all(feature = "remote-client", feature = "remote-server"))]
+pub async fn check_each_way(link: impl AsyncFn() -> (Transport, Transport)) -> Verdict {
+    let (mut near, mut far) = link().await;
+    check_direction(&mut *near.writer, &mut *far.reader).await?;
+    let (mut near, mut far) = link().await;
+    check_direction(&mut *far.writer, &mut *near.reader).await
+}
+
 /// Checks a transport whose peer sends everything back, and then closes.
 pub async fn check_echo(mut transport: Transport) -> Verdict {
     check_direction(&mut *transport.writer, &mut *transport.reader).await
@@ -42,7 +51,10 @@ async fn check_direction(writer: &mut dyn FrameWriter, reader: &mut dyn FrameRea
 pub fn frames() -> Vec<Frame> {
     let frame = |number: usize| {
         let padding = "é✓".repeat(if number % 500 == 250 { 250_000 } else { number % 40 });
-        Frame::new(format!(r#"{{"number":{number},"padding":"{padding}"}}"#))
+        // Notifications of several sessions, since HTTP takes only messages, and routes by session.
+        let params =
+            format!(r#"{{"number":{number},"sessionId":"s{}","padding":"{padding}"}}"#, number % 3);
+        Frame::new(format!(r#"{{"jsonrpc":"2.0","method":"_count","params":{params}}}"#))
     };
     (0..FRAMES).map(frame).collect()
 }

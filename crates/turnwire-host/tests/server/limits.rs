@@ -1,0 +1,199 @@
+//! Each stated limit, and what happens past it.
+
+use std::time::Duration;
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::{advance, pause, resume, sleep, timeout},
+};
+use turnwire::{durable::wire, transport::HOP_ALLOWANCE};
+use turnwire_host::server::listen_up_to;
+
+use crate::{support::*, tls};
+
+async fn limited(limits: ServerLimits) -> (Site, Raw) {
+    let site = Site::with(|server| server.limits = limits).await;
+    let server = site.raw().bearer(&site.drive);
+    (site, server)
+}
+
+/// Sooner than any of the server's timers would.
+async fn quickly<T>(work: impl Future<Output = T>) -> T {
+    timeout(10 * SECOND, work).await.expect("it was not quick")
+}
+
+async fn is_closed(mut socket: TcpStream) {
+    _ = quickly(socket.read_to_end(&mut Vec::new())).await;
+}
+
+/// Lets the server start its timers, and moves the clock.
+async fn skip(time: Duration) {
+    sleep(SECOND / 5).await;
+    pause();
+    advance(time).await;
+    resume();
+}
+
+async fn until_status(status: u16, request: impl AsyncFn() -> Reply) {
+    quickly(async {
+        while request().await.status != status {
+            sleep(SECOND / 50).await;
+        }
+    })
+    .await;
+}
+
+#[test]
+fn connections_past_the_limit_get_503_until_one_leaves() {
+    run(async {
+        let (site, server) =
+            limited(ServerLimits { max_connections: 1, ..Default::default() }).await;
+        for scheme in SCHEMES {
+            for speaks in Speaks::BOTH {
+                let client = site.connect(scheme, &site.drive, speaks).await;
+                assert_eq!(quickly(server.upgrade()).await.status, 503);
+                assert_eq!(quickly(server.post(INITIALIZE)).await.status, 503);
+                drop(client);
+                // A refused `initialize` needs a place, and keeps none.
+                let refused =
+                    INITIALIZE.replace(":1}", r#":1,"_meta":{"turnwire":{"version":0}}}"#);
+                until_status(200, async || server.post(&refused).await).await;
+                sleep(SECOND / 5).await;
+            }
+        }
+    });
+}
+
+#[test]
+fn sockets_past_the_limit_are_closed() {
+    run(async {
+        let (site, listener, server) = Site::prepare().await;
+        tokio::spawn(listen_up_to(1, listener, None, server.router()));
+        let mut first = TcpStream::connect(site.address).await.unwrap();
+        is_closed(TcpStream::connect(site.address).await.unwrap()).await;
+        first.write_all(b"GET /health HTTP/1.0\r\n\r\n").await.unwrap();
+        assert_eq!(Reply::read(first).await.status, 200);
+    });
+}
+
+#[test]
+fn a_slow_handshake_and_slow_headers_are_closed() {
+    run(async {
+        let (plain, (secure, _)) = (Site::start().await, tls::site().await);
+        let handshake = TcpStream::connect(secure.address).await.unwrap();
+        let mut headers = TcpStream::connect(plain.address).await.unwrap();
+        headers.write_all(b"GET /health HTTP/1.1\r\n").await.unwrap();
+        skip(15 * SECOND).await;
+        tokio::join!(is_closed(handshake), is_closed(headers));
+    });
+}
+
+#[test]
+fn endless_headers_are_closed() {
+    run(async {
+        let site = Site::start().await;
+        let mut socket = TcpStream::connect(site.address).await.unwrap();
+        let head = format!("GET /health HTTP/1.1\r\nPadding: {}", "x".repeat(65 << 10));
+        _ = socket.write_all(head.as_bytes()).await;
+        is_closed(socket).await;
+    });
+}
+
+#[test]
+fn a_message_past_the_limit_gets_413_or_closes_its_connection() {
+    run(async {
+        let (site, server) =
+            limited(ServerLimits { max_frame_bytes: 1000, ..Default::default() }).await;
+        let announced = server.with(JSON).begin("POST /acp", HOP_ALLOWANCE + 1001, "").await;
+        assert_eq!(quickly(Reply::read(announced)).await.status, 413);
+        for scheme in SCHEMES {
+            let mut client = site.connect(scheme, &site.drive, Speaks::Extension).await;
+            client.call(wire::LIST, json!({ "padding": "x".repeat(HOP_ALLOWANCE) })).await;
+            client.request(wire::LIST, json!({ "padding": "x".repeat(HOP_ALLOWANCE + 1000) }));
+            quickly(client.exit_when_told()).await;
+        }
+    });
+}
+
+#[test]
+fn bodies_past_the_limit_get_503_until_one_ends() {
+    run(async {
+        let (_site, server) =
+            limited(ServerLimits { max_posted_bytes: 1000, ..Default::default() }).await;
+        let unfinished = server.with(JSON).begin("POST /acp", 1000, &" ".repeat(990)).await;
+        until_status(503, async || server.post(&" ".repeat(20)).await).await;
+        drop(unfinished);
+        until_status(200, async || server.post(INITIALIZE).await).await;
+    });
+}
+
+#[test]
+fn streams_past_the_limit_get_429() {
+    run(async {
+        let (_site, server) = limited(ServerLimits { max_streams: 2, ..Default::default() }).await;
+        let open = server.with(&server.initialize().await);
+        let mut streams = Vec::new();
+        for session in 0..3 {
+            streams.push(quickly(open.with(&format!("Acp-Session-Id: s{session}")).stream()).await);
+        }
+        assert_eq!(Vec::from_iter(streams.iter().map(|it| it.status)), [200, 200, 429]);
+    });
+}
+
+#[test]
+fn a_connection_whose_stream_is_never_opened_closes() {
+    run(async {
+        let (_site, server) = limited(ServerLimits::default()).await;
+        let open = server.with(&server.initialize().await);
+        let note = r#"{"jsonrpc":"2.0","method":"_note"}"#;
+        assert_eq!(open.post(note).await.status, 202);
+        skip(30 * SECOND).await;
+        until_status(404, async || open.post(note).await).await;
+    });
+}
+
+#[test]
+fn a_connection_loads_256_sessions_at_most() {
+    run(async {
+        let site = Site::start().await;
+        let _owner = site.owner(257).await;
+        let view = token(&site.tokens, Scope::View, None);
+        let mut client = site.connect("ws", &view, Speaks::Extension).await;
+        for number in 1..=256 {
+            client.call("session/resume", opening(&format!("s{number}"))).await;
+        }
+        let error = quickly(client.fail("session/resume", opening("s257"))).await;
+        assert_eq!(error["code"], -32603);
+        assert_says(&error, "256 sessions");
+    });
+}
+
+#[test]
+fn a_connection_has_4096_open_requests_at_most() {
+    run(async {
+        let site = Site::start().await;
+        let mut client = site.connect("ws", &site.drive, Speaks::Extension).await;
+        (0..4096).for_each(|_| _ = client.request("_vendor/ask", json!({ "do": "hold" })));
+        let error = quickly(client.fail(wire::LIST, json!({}))).await;
+        assert_eq!(error["code"], -32603);
+        assert_says(&error, "4,096 requests");
+    });
+}
+
+#[test]
+fn input_waits_while_open_requests_have_80_mib() {
+    run(async {
+        let site = Site::start().await;
+        let mut client = site.connect("ws", &site.drive, Speaks::Extension).await;
+        let large = json!({ "do": "hold", "padding": "x".repeat(8 << 20) });
+        (0..10).for_each(|_| _ = client.request("_vendor/ask", large.clone()));
+        while site.agents.heard.lock().iter().filter(|it| it["method"] == "_vendor/ask").count()
+            < 10
+        {
+            sleep(SECOND / 20).await;
+        }
+        client.request(wire::LIST, json!({}));
+        assert_eq!(client.drain().await, [""; 0]);
+    });
+}

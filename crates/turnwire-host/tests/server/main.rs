@@ -1,0 +1,12 @@
+//! A host on the network, through real sockets on loopback.
+
+mod door;
+#[allow(dead_code, unused_imports, reason = "the host's own tests use the rest")]
+#[path = "../host/support/mod.rs"]
+mod host;
+mod limits;
+#[path = "../../../turnwire/tests/library/remote/raw.rs"]
+mod raw;
+mod rights;
+mod support;
+mod tls;
