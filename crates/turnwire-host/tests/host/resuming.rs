@@ -218,6 +218,18 @@ async fn silence_is_noticed_while_the_agent_streams() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_link_that_never_speaks_is_noticed_within_15_s() {
+    let mut scene = Scene::new().await;
+    let frame = scene.network.state().frames[UP];
+    scene.network.state().faults =
+        vec![Fault { direction: UP, frame, effect: Break::frozen(&[UP, DOWN]) }];
+    scene.network.break_now(Break::CUT);
+    sleep(NOTICE).await;
+    assert_eq!(scene.network.state().offline.len(), 2);
+    scene.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_idle_link_is_kept() {
     let mut scene = Scene::new().await;
     sleep(IDLE).await;

@@ -21,7 +21,7 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 /// host that no longer hears us takes up to 4 s to fall silent.
 const MAX_SILENT_BEATS: u32 = 4;
 /// A new link gets this many more, since ssh shakes hands after it has started.
-const HANDSHAKE_BEATS: u32 = 6;
+const HANDSHAKE_BEATS: u32 = 2;
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);

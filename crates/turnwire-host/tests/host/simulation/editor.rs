@@ -67,6 +67,7 @@ impl Editor {
             self.log.note("", Fact::Surprised { editor: self.number, by });
         }
         self.network.state().faults.clear();
+        self.network.state().outage = 0;
         self.listen(AFTERMATH).await;
         self.network.state().frames
     }

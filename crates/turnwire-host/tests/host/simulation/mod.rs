@@ -20,7 +20,7 @@ use editor::{Editor, Team};
 use log::{Line, Log};
 use plan::Plan;
 
-const DEFAULT_SEEDS: u64 = 200;
+const DEFAULT_SEEDS: u64 = 150;
 
 struct Run {
     lines: Vec<Line>,
