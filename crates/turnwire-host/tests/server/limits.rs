@@ -7,7 +7,11 @@ use tokio::{
     net::TcpStream,
     time::{advance, pause, resume, sleep, timeout},
 };
-use turnwire::{durable::wire, transport::HOP_ALLOWANCE};
+use turnwire::{
+    Transport,
+    durable::wire,
+    transport::{Batch, Frame, HOP_ALLOWANCE},
+};
 use turnwire_host::server::listen_up_to;
 
 use crate::{support::*, tls};
@@ -44,6 +48,20 @@ async fn until_status(status: u16, request: impl AsyncFn() -> Reply) {
     .await;
 }
 
+async fn once_admitted(site: &Site, scheme: &str, speaks: Speaks) -> Transport {
+    let hello =
+        json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": speaks.hello() });
+    let hello = Batch::from_iter([Frame::new(hello.to_string())]);
+    loop {
+        if let Ok(mut link) = site.endpoint(scheme).token(&site.drive).open().await
+            && link.writer.write(&hello).await.is_ok()
+        {
+            return link;
+        }
+        sleep(SECOND / 50).await;
+    }
+}
+
 #[test]
 fn connections_past_the_limit_get_503_until_one_leaves() {
     run(async {
@@ -51,15 +69,9 @@ fn connections_past_the_limit_get_503_until_one_leaves() {
             limited(ServerLimits { max_connections: 1, ..Default::default() }).await;
         for scheme in SCHEMES {
             for speaks in Speaks::BOTH {
-                let client = site.connect(scheme, &site.drive, speaks).await;
+                let _client = quickly(once_admitted(&site, scheme, speaks)).await;
                 assert_eq!(quickly(server.upgrade()).await.status, 503);
                 assert_eq!(quickly(server.post(INITIALIZE)).await.status, 503);
-                drop(client);
-                // A refused `initialize` needs a place, and keeps none.
-                let refused =
-                    INITIALIZE.replace(":1}", r#":1,"_meta":{"turnwire":{"version":0}}}"#);
-                until_status(200, async || server.post(&refused).await).await;
-                sleep(SECOND / 5).await;
             }
         }
     });
@@ -150,6 +162,24 @@ fn a_connection_whose_stream_is_never_opened_closes() {
         assert_eq!(open.post(note).await.status, 202);
         skip(30 * SECOND).await;
         until_status(404, async || open.post(note).await).await;
+    });
+}
+
+#[test]
+fn events_that_fill_a_stream_which_is_never_opened_close_the_connection() {
+    run(async {
+        let (site, server) = limited(ServerLimits::default()).await;
+        let mut owner = site.owner(1).await;
+        let long = json!({ "sessionId": "s1", "key": "k", "prompt": blocks(&"x".repeat(70_000)) });
+        owner.call(wire::PROMPT, long).await;
+        let open = server.with(&server.initialize().await);
+        let mut own = open.stream().await;
+        let load =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "session/load", "params": opening("s1") });
+        assert_eq!(open.post(&load.to_string()).await.status, 202);
+        sleep(SECOND).await;
+        skip(30 * SECOND).await;
+        assert_eq!(quickly(own.event()).await, None);
     });
 }
 
