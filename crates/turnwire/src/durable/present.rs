@@ -52,6 +52,7 @@ pub async fn present(
 ) -> Result<(), CloseReason> {
     let mut presenter = Presenter::new(resumer, options);
     let (outbox, mut frames) = (Outbox::start_lean(editor.writer), Vec::new());
+    let _hang_up = HangUp(&outbox);
     let mut output_ended = std::pin::pin!(outbox.finished());
     let mut input_end = None;
     let reason = loop {
@@ -100,4 +101,13 @@ pub async fn present(
     outbox.hang_up();
     outbox.finished().await;
     if reason == CloseReason::PeerClosed && input_end.is_some() { Ok(()) } else { Err(reason) }
+}
+
+/// Ends the editor's connection even if the presenting future is dropped.
+struct HangUp<'a>(&'a Outbox);
+
+impl Drop for HangUp<'_> {
+    fn drop(&mut self) {
+        self.0.hang_up();
+    }
 }
