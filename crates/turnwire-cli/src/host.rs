@@ -1,22 +1,40 @@
 //! This machine's durable sessions: its host, and what its keepers run.
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use anyhow::Context;
-use turnwire::Transport;
-use turnwire_host::{Environment, Host, KeeperProcess, Launch, Launcher};
+use turnwire::{Transport, durable::Resumer};
+use turnwire_host::{Environment, Host, KeeperProcess, Launch, Launcher, Visitor};
 
 use crate::{
     agents::{self, AgentSpec},
+    args::AgentChoice,
     config::Config,
     exit::{Status, Usage},
     home,
+    remote::HostChoice,
 };
 
 pub fn local() -> anyhow::Result<Host> {
     // Read now: after an upgrade in place, the system no longer knows this program's path.
     let program = std::env::current_exe().context("could not find this program")?;
     Ok(Host::detached(home::state_dir()?, vec![program.into(), "keeper".into()]))
+}
+
+/// The session commands' one way to their host. `agent` is for the sessions that they make.
+pub fn connect(host: &HostChoice, agent: Option<&AgentChoice>) -> anyhow::Result<Resumer> {
+    if let Some(remote) = host.remote(agent, &[])? {
+        return Ok(remote.resumer());
+    }
+    let launch =
+        agent.map(|agent| launch(&AgentSpec::resolve(agent, &Config::load()?)?)).transpose()?;
+    Ok(Resumer::new(local()?.connector(Visitor::local(launch))))
+}
+
+/// A session's directory, as this machine spells it.
+pub fn directory(path: &Path) -> Result<String, Usage> {
+    let directory = crate::run::directory(path)?.into_os_string().into_string();
+    directory.map_err(|it| Usage(format!("{it:?} is not UTF-8, so it cannot be recorded")))
 }
 
 /// What is recorded of an agent. Its variables are not: a keeper reads them from `config.toml`.

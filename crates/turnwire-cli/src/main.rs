@@ -10,15 +10,17 @@ mod demo;
 mod exit;
 mod home;
 mod host;
+mod interrupt;
 mod prompt;
 mod remote;
 mod render;
 mod run;
 mod serve;
+mod sessions;
 mod settings;
 mod token;
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -27,8 +29,11 @@ use exit::{Status, Usage};
 
 fn main() -> ExitCode {
     let status = execute(Arguments::read()).unwrap_or_else(|error| {
-        render::report(&error);
-        Status::from(&error)
+        let status = Status::from(&error);
+        if status != Status::BrokenPipe {
+            render::report(&error);
+        }
+        status
     });
     ExitCode::from(status as u8)
 }
@@ -45,7 +50,9 @@ fn execute(arguments: Arguments) -> anyhow::Result<Status> {
 
 async fn dispatch(command: Command) -> anyhow::Result<Status> {
     match command {
+        Command::Run(options) if options.is_durable() => sessions::run::run(*options).await,
         Command::Run(options) => run::run(*options).await,
+        Command::Sessions(command) => command.run().await,
         Command::Acp(options) => acp::run(options).await,
         Command::Serve(options) => serve::run(options).await,
         Command::Token(command) => token::run(command).await,
@@ -54,7 +61,10 @@ async fn dispatch(command: Command) -> anyhow::Result<Status> {
             turnwire::agent::serve_stdio(demo::Demo::default()).await?;
             Ok(Status::Success)
         }
-        Command::Completions { shell } => render::print(&Arguments::completions(shell)),
+        Command::Completions { shell } => {
+            std::io::stdout().write_all(&Arguments::completions(shell))?;
+            Ok(Status::Success)
+        }
     }
 }
 

@@ -17,10 +17,10 @@ pub enum Command {
         #[arg(long, default_value = "drive")]
         scope: ScopeChoice,
         /// The only session that it reaches
-        #[arg(long, value_name = "ID")]
+        #[arg(long, value_name = "SESSION")]
         session: Option<String>,
         /// How long it works, such as 12h or 7d; 30 days by default
-        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "AGE", value_parser = lifetime)]
         ttl: Option<Duration>,
     },
     /// End a token. Its connections close within five seconds
@@ -52,13 +52,24 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
     let output = match command {
         Command::Create { scope, session, ttl } => {
             let scope = if matches!(scope, ScopeChoice::View) { Scope::View } else { Scope::Drive };
+            let session = match session {
+                Some(named) => Some(crate::sessions::local_id(&named).await?),
+                None => None,
+            };
             tokens.create(scope, session, ttl.unwrap_or(DEFAULT_LIFETIME))?.0 + "\n"
         }
         Command::Revoke { token } => format!("revoked {}\n", tokens.revoke(&token)?),
         Command::Ls { json } => list(&tokens, json)?,
         Command::Key => tokens.public_key() + "\n",
     };
-    crate::render::print(output.as_bytes())
+    std::io::Write::write_all(&mut std::io::stdout(), output.as_bytes())?;
+    Ok(Status::Success)
+}
+
+fn lifetime(text: &str) -> anyhow::Result<Duration> {
+    let lifetime = humantime::parse_duration(text)?;
+    anyhow::ensure!(!lifetime.is_zero(), "such a token would never work");
+    Ok(lifetime)
 }
 
 fn list(tokens: &Tokens, json: bool) -> anyhow::Result<String> {

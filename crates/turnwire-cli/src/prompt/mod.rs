@@ -12,7 +12,7 @@ use turnwire::schema::{ContentBlock, PromptCapabilities};
 use crate::exit::Usage;
 use attachment::Attachment;
 
-const MAX_PROMPT_BYTES: usize = 16 << 20;
+pub const MAX_PROMPT_BYTES: usize = 16 << 20;
 const MAX_ATTACHED_BYTES: usize = 16 << 20;
 
 /// A prompt that has been read, but not yet fitted to an agent.
