@@ -6,7 +6,7 @@ use std::{collections::VecDeque, sync::Arc};
 use turnwire::{
     Json, RpcError,
     durable::{Entry, wire},
-    proto::object,
+    proto::{Gate, object},
 };
 
 use super::{
@@ -59,12 +59,19 @@ impl Keeper {
         };
         let created = &session.history.created;
         let directories = Some(&created.additional_directories).filter(|it| !it.is_empty());
+        // Whoever attached did so without the agent, and could not know what it takes.
+        let mut servers =
+            session.opening.get("mcpServers").map(|it| it.elements()).unwrap_or_default();
+        servers.retain(|server| {
+            let gates = Gate::of_fields(method, &object! { "mcpServers": [server] });
+            gates.into_iter().all(|(_, gate)| self.agent.handshake.allows(gate, None))
+        });
         let params = object! {
             "sessionId": Some(&created.agent_session_id).filter(|_| *method != "session/new"),
             "cwd": created.cwd,
             "additionalDirectories": directories,
             "systemPrompt": created.system_prompt,
-            "mcpServers": session.opening.get("mcpServers").unwrap_or_else(|| Json::of(&[(); 0])),
+            "mcpServers": servers,
             "_meta": session.opening.get("_meta"),
         };
         for id in session.history.children.iter().chain([&created.agent_session_id]) {

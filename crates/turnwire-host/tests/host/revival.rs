@@ -30,7 +30,9 @@ async fn history_needs_no_agent_and_the_next_prompt_revives_the_recorded_one() {
     let mut editor = world.guest().await;
     let mut params = opening("s1");
     params["mcpServers"] = json!([{ "name": "tools" }]);
-    editor.request("session/load", params.clone());
+    let mut offered = params.clone();
+    offered["mcpServers"] = json!([{ "name": "tools" }, { "name": "not taken", "type": "sse" }]);
+    editor.request("session/load", offered);
     assert_eq!(editor.story().await, ["> hi", "hello", "result"]);
     assert!(world.agents.is_empty());
 
