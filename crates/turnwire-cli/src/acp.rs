@@ -1,6 +1,6 @@
 //! `turnwire acp`: what an editor launches in place of its agent.
 
-use std::{ffi::OsString, io::Write, os::unix::process::CommandExt};
+use std::{ffi::OsString, os::unix::process::CommandExt};
 
 use anyhow::Context;
 use turnwire::{
@@ -71,7 +71,7 @@ async fn run_remotely(options: Options) -> anyhow::Result<Status> {
         let line =
             reason.map_or("the link is back".into(), |reason| format!("reconnecting: {reason}"));
         if last_said.replace(line.clone()).as_ref() != Some(&line) {
-            _ = writeln!(std::io::stderr(), "turnwire: {}", line.escape_debug());
+            crate::render::tell(line);
         }
     });
     present(Transport::stdio()?, remote.resumer(), Presentation { cwd: options.cwd, on_link })
