@@ -55,7 +55,7 @@ impl Database {
         let database = Self::connect(path)?;
         database.run(|connection| {
             connection.execute_batch(&format!(
-                "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA}
+                "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; BEGIN; {SCHEMA}
                  PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT;"
             ))?;
             Ok(())
