@@ -22,6 +22,9 @@ pub enum Command {
         /// How long it works, such as 12h or 7d; 30 days by default
         #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
         ttl: Option<Duration>,
+        /// Print a link to the server's page at this address, and its QR code, in place of the token
+        #[arg(long, value_name = "URL", value_parser = page_address)]
+        link: Option<String>,
     },
     /// End a token. Its connections close within five seconds
     Revoke {
@@ -50,13 +53,17 @@ pub enum ScopeChoice {
 pub async fn run(command: Command) -> anyhow::Result<Status> {
     let tokens = Tokens::open(&home::state_dir()?).context("could not open this host's key")?;
     let output = match command {
-        Command::Create { scope, session, ttl } => {
+        Command::Create { scope, session, ttl, link } => {
             let scope = if matches!(scope, ScopeChoice::View) { Scope::View } else { Scope::Drive };
             let session = match session {
                 Some(named) => Some(crate::sessions::local_id(&named).await?),
                 None => None,
             };
-            tokens.create(scope, session, ttl.unwrap_or(DEFAULT_LIFETIME))?.0 + "\n"
+            let (token, claims) = tokens.create(scope, session, ttl.unwrap_or(DEFAULT_LIFETIME))?;
+            match link {
+                Some(page) => show_link(&page, &token, claims.session.as_deref())?,
+                None => token + "\n",
+            }
         }
         Command::Revoke { token } => format!("revoked {}\n", tokens.revoke(&token)?),
         Command::Ls { json } => list(&tokens, json)?,
@@ -64,6 +71,36 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
     };
     std::io::Write::write_all(&mut std::io::stdout(), output.as_bytes())?;
     Ok(Status::Success)
+}
+
+fn page_address(url: &str) -> Result<String, &'static str> {
+    let url = url.trim().replacen("wss://", "https://", 1).replacen("ws://", "http://", 1);
+    let has_host = url
+        .strip_prefix("https://")
+        .or(url.strip_prefix("http://"))
+        .is_some_and(|rest| !rest.is_empty());
+    if !has_host || url.contains(|it: char| it == '#' || it.is_whitespace() || it.is_control()) {
+        return Err("give the server's address, such as https://devbox:7420");
+    }
+    let (path, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    Ok(format!("{}/{query}", path.trim_end_matches('/').trim_end_matches("/acp")))
+}
+
+/// The token is in the fragment, which a browser never sends. The code is for a phone's camera, and
+/// goes to standard error so that the link pipes.
+fn show_link(page: &str, token: &str, session: Option<&str>) -> anyhow::Result<String> {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    let session =
+        session.map(|id| format!("&session={}", utf8_percent_encode(id, NON_ALPHANUMERIC)));
+    let link = format!("{page}#token={token}{}", session.unwrap_or_default());
+    let code = qrcode::QrCode::with_error_correction_level(&link, qrcode::EcLevel::L)
+        .context("the link is too long for a QR code")?;
+    // Black on white whatever the terminal's colours, since cameras expect that.
+    let ink = anstyle::Ansi256Color(16).on(anstyle::Ansi256Color(231));
+    for line in code.render::<qrcode::render::unicode::Dense1x2>().build().lines() {
+        anstream::eprintln!("{ink}{line}{ink:#}");
+    }
+    Ok(link + "\n")
 }
 
 fn list(tokens: &Tokens, json: bool) -> anyhow::Result<String> {

@@ -3,7 +3,7 @@
 use turnwire::{Json, RpcError, durable::wire};
 
 /// The methods that only read.
-const READING: [&str; 7] = [
+const READING: [&str; 8] = [
     "session/load",
     "session/resume",
     "session/close",
@@ -11,6 +11,7 @@ const READING: [&str; 7] = [
     wire::LIST,
     wire::FIND,
     wire::READ,
+    wire::RENDER,
 ];
 /// What a client that drives one session may do besides.
 const DRIVING: [&str; 5] =
@@ -52,7 +53,7 @@ impl Access {
         }
         match wire::session_of(params) {
             Some(session) if !self.reaches(&session) => Err(RpcError::unknown_session(&session)),
-            None if !["session/list", wire::LIST, wire::FIND].contains(&method) => {
+            None if !["session/list", wire::LIST, wire::FIND, wire::RENDER].contains(&method) => {
                 Err(RpcError::invalid_params("sessionId must be a string"))
             }
             _ => Ok(()),

@@ -9,9 +9,9 @@ use futures_util::{
 };
 use tokio::time::{Instant, sleep_until};
 use turnwire::{
-    CloseReason, RpcError, Transport,
+    CloseReason, Json, RpcError, Transport,
     durable::wire,
-    proto::{Message, object},
+    proto::{Id, Message, object},
     transport::Outbox,
 };
 
@@ -30,6 +30,7 @@ const MAX_SILENT_BEATS: u32 = 30;
 const MAX_UNSENT_BYTES: usize = 80 << 20;
 
 enum Outcome {
+    Computed(Id, Result<Json, RpcError>),
     Linked(LinkId, Result<Transport, RpcError>),
     Answered(Query, Result<Vec<Stored>, RpcError>),
 }
@@ -69,7 +70,16 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
                     }
                     .boxed(),
                 ),
-                Effect::Resolve(id, path) => gateway.to_client().response(&id, &resolve(&path)),
+                Effect::Compute(id, work, params) => running.push(
+                    tokio::task::spawn_blocking(move || work(&params))
+                        .map(|done| {
+                            Outcome::Computed(
+                                id,
+                                done.unwrap_or_else(|error| Err(RpcError::internal(error))),
+                            )
+                        })
+                        .boxed(),
+                ),
                 Effect::Ask(query) => running.push(
                     async move {
                         let answer = host.answer(query.question.clone()).await;
@@ -119,6 +129,7 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
                 }
             }
             Some(outcome) = running.next() => match outcome {
+                Outcome::Computed(id, result) => gateway.handle_computed(&id, &result),
                 Outcome::Answered(query, answer) => gateway.handle_answer(query, answer),
                 Outcome::Linked(link, keeper) => gateway.handle_linked(link, keeper.map(|keeper| {
                     outboxes.keepers.insert(link, Outbox::start_lean(keeper.writer));
@@ -137,16 +148,4 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
             reason = &mut output_ended => return reason,
         }
     }
-}
-
-fn resolve(path: &str) -> Result<turnwire::Json, RpcError> {
-    let home = std::env::home_dir().unwrap_or_default();
-    let path = std::path::Path::new(path);
-    let expanded = path.strip_prefix("~").map_or(path.into(), |rest| home.join(rest));
-    let found = expanded.canonicalize().ok().filter(|found| found.is_dir());
-    let found = found.and_then(|found| found.into_os_string().into_string().ok());
-    let missing = || {
-        RpcError::new(RpcError::NOT_FOUND, format!("the host has no directory {}", path.display()))
-    };
-    Ok(object! { "path": found.ok_or_else(missing)? })
 }

@@ -4,10 +4,13 @@
 //! rules, with no I/O; [`Host::serve`](crate::Host::serve) runs it.
 
 mod access;
+mod directory;
 mod driver;
 mod from_keeper;
 mod greeting;
 mod listing;
+#[cfg(feature = "server")]
+mod render;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
@@ -23,6 +26,7 @@ pub(crate) use driver::run;
 pub use greeting::LOGIN_MARKER;
 
 const MAX_PENDING: usize = 4096;
+const MAX_COMPUTING: usize = 4;
 const MAX_LINKS: usize = 256;
 
 /// Who a gateway's client is.
@@ -72,8 +76,9 @@ pub enum Effect {
     Unlink(LinkId),
     /// Ask the host: [`Gateway::handle_answer`].
     Ask(Query),
-    /// Answer this request with a directory's `path`, as this machine spells it.
-    Resolve(Id, String),
+    /// Serve a request that needs no session, off the runtime's threads:
+    /// [`Gateway::handle_computed`].
+    Compute(Id, fn(&Json) -> Result<Json, RpcError>, Json),
 }
 
 /// A client's request that the host serves without an attachment.
@@ -116,6 +121,7 @@ pub struct Gateway {
     /// Keepers' requests to the client.
     asked: RequestTable<(LinkId, Id)>,
     open_queries: usize,
+    computing: usize,
     telemetry: Telemetry,
     out: Batch,
     effects: VecDeque<Effect>,
@@ -152,6 +158,7 @@ impl Gateway {
             routes,
             asked,
             open_queries: 0,
+            computing: 0,
             telemetry: Telemetry::default(),
             out,
             effects,
@@ -231,10 +238,9 @@ impl Gateway {
         let session = wire::session_of(&params).filter(|_| method != "session/new");
         let question = match (method.as_str(), &session) {
             ("session/list", _) if self.home.is_none() => Question::List,
-            (wire::DIRECTORY, _) => {
-                self.effects.push_back(Effect::Resolve(id.clone(), params.field("path")?));
-                return Ok(());
-            }
+            (wire::DIRECTORY, _) => return self.compute(id, directory::resolve, params),
+            #[cfg(feature = "server")]
+            (wire::RENDER, _) => return self.compute(id, render::render, params),
             (wire::LIST, _) => Question::List,
             (wire::FIND, _) => Question::Find(params.decode()?),
             (wire::STOP, Some(session)) => {
@@ -309,6 +315,26 @@ impl Gateway {
         if let Some(link) = link.and_then(|link| self.links.get_mut(&link)) {
             link.out.notification(method, params);
         }
+    }
+
+    fn compute(
+        &mut self,
+        id: &Id,
+        work: fn(&Json) -> Result<Json, RpcError>,
+        params: Json,
+    ) -> Result<(), RpcError> {
+        if self.computing >= MAX_COMPUTING {
+            return Err(RpcError::internal("Too many such requests await a response"));
+        }
+        self.computing += 1;
+        self.effects.push_back(Effect::Compute(id.clone(), work, params));
+        Ok(())
+    }
+
+    /// A computation has ended.
+    pub fn handle_computed(&mut self, id: &Id, result: &Result<Json, RpcError>) {
+        self.computing -= 1;
+        self.out.response(id, result);
     }
 
     fn ask(&mut self, query: Query) {

@@ -1,7 +1,8 @@
-//! A host on the network: `/acp`, `/health` and `/metrics`.
+//! A host on the network: `/acp`, the web page, `/health` and `/metrics`.
 
 mod cutoff;
 mod listen;
+mod page;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -66,7 +67,10 @@ impl Server {
                 claims.session.is_none().then(|| (server.metrics)()).ok_or_else(unauthorized)
             })
         };
-        acp.router().route("/health", get(async || "ok\n")).route("/metrics", get(metrics))
+        acp.router()
+            .merge(page::router())
+            .route("/health", get(async || "ok\n"))
+            .route("/metrics", get(metrics))
     }
 
     /// The one place where a token is checked.

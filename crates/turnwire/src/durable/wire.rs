@@ -27,6 +27,8 @@ pub const LIST: &str = "_turnwire/list";
 pub const FIND: &str = "_turnwire/find";
 /// Request: gives a directory's `path` as the host spells it, absolute and with no links.
 pub const DIRECTORY: &str = "_turnwire/directory";
+/// Request: gives the `results` of some `jobs`, each Markdown or a diff, as plain data.
+pub const RENDER: &str = "_turnwire/render";
 /// Request: gives the `records` from one offset to before another, without attaching.
 pub const READ: &str = "_turnwire/read";
 /// Notification, either way: the link is alive.

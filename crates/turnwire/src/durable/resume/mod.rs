@@ -35,6 +35,7 @@ const REPEATABLE: &[&str] = &[
     wire::LIST,
     wire::FIND,
     wire::READ,
+    wire::RENDER,
     wire::DIRECTORY,
 ];
 

@@ -1,0 +1,131 @@
+// One connection to /acp that opts in to the extension, and comes back when it breaks.
+
+const HEARTBEAT_MS = 2000;
+const SILENCE_MS = 10000;
+const MAX_BACKOFF_MS = 5000;
+export const TRY_AGAIN = -32010;
+
+/** The host's own answer, as opposed to a broken link. */
+export class Refusal extends Error {
+  /** @param {{code: number, message: string}} error */
+  constructor({ code, message }) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/**
+ * @typedef {object} Listener
+ * @property {(rights: {mayDrive: boolean, mayCreate: boolean}) => void} online
+ * @property {() => void} offline
+ * @property {(why: string) => void} refused There is no further attempt.
+ * @property {(method: string, params: any) => void} notified
+ */
+
+export class Link {
+  /** @type {WebSocket | undefined} */
+  #socket;
+  /** @type {Map<number, {resolve: (result: any) => void, reject: (error: Error) => void}>} */
+  #pending = new Map();
+  #lastId = 0;
+  #failures = 0;
+  #heardAt = 0;
+  #beatAt = 0;
+  #token;
+  #listener;
+  #url = new URL(`acp${location.search}`, location.href);
+  isOnline = false;
+
+  /** @param {string} token @param {Listener} listener */
+  constructor(token, listener) {
+    this.#token = token;
+    this.#listener = listener;
+    this.#connect();
+    setInterval(() => this.#beat(), HEARTBEAT_MS);
+  }
+
+  /**
+   * Rejects with a Refusal, or with a plain Error if the link is down or breaks.
+   * @param {string} method @param {object} params @returns {Promise<any>}
+   */
+  request(method, params) {
+    return new Promise((resolve, reject) => {
+      if (this.#socket?.readyState !== WebSocket.OPEN) return reject(new Error("The host cannot be reached."));
+      this.#pending.set(++this.#lastId, { resolve, reject });
+      this.#send({ id: this.#lastId, method, params });
+    });
+  }
+
+  /** @param {object} message */
+  #send(message) {
+    this.#socket?.send(JSON.stringify({ jsonrpc: "2.0", ...message }));
+  }
+
+  #connect() {
+    if (!/^[\w.-]+$/.test(this.#token)) return queueMicrotask(() => this.#listener.refused("That is no token."));
+    const socket = new WebSocket(this.#url.href.replace(/^http/, "ws"), ["turnwire", `bearer.${this.#token}`]);
+    this.#socket = socket;
+    this.#heardAt = Date.now();
+    socket.onopen = () => this.#greet();
+    socket.onmessage = (event) => this.#hear(JSON.parse(event.data));
+    socket.onclose = () => this.#drop();
+  }
+
+  async #greet() {
+    const hello = { protocolVersion: 1, clientCapabilities: {}, _meta: { turnwire: { version: 1, heartbeat: true } } };
+    try {
+      const greeting = await this.request("initialize", hello);
+      this.#failures = 0;
+      this.isOnline = true;
+      this.#listener.online(greeting._meta.turnwire);
+    } catch (error) {
+      if (error instanceof Refusal) this.#listener.refused(error.message);
+    }
+  }
+
+  /** @param {any} message */
+  #hear({ id, method, params, result, error }) {
+    this.#heardAt = Date.now();
+    if (method === undefined) {
+      const request = this.#pending.get(id);
+      this.#pending.delete(id);
+      if (error) request?.reject(new Refusal(error));
+      else request?.resolve(result);
+    } else if (id !== undefined) {
+      this.#send({ id, error: { code: -32601, message: "Method not found" } });
+    } else {
+      // A hidden tab's timers are slowed, but its messages are not.
+      if (method === "_turnwire/heartbeat") this.#beat();
+      this.#listener.notified(method, params);
+    }
+  }
+
+  #beat() {
+    if (!this.#socket || Date.now() - this.#beatAt < HEARTBEAT_MS / 4) return;
+    this.#beatAt = Date.now();
+    if (Date.now() - this.#heardAt > SILENCE_MS) this.#drop();
+    else if (this.isOnline) this.#send({ method: "_turnwire/heartbeat", params: {} });
+  }
+
+  async #drop() {
+    if (!this.#socket) return;
+    this.#socket.onclose = this.#socket.onmessage = this.#socket.onopen = null;
+    this.#socket.close();
+    this.#socket = undefined;
+    this.isOnline = false;
+    for (const request of this.#pending.values()) request.reject(new Error("The link broke."));
+    this.#pending.clear();
+    this.#listener.offline();
+    const refusal = this.#failures > 0 && (await this.#probe());
+    if (refusal) return this.#listener.refused(refusal);
+    const backoff = Math.min(100 * (2 ** this.#failures++ - 1), MAX_BACKOFF_MS);
+    setTimeout(() => this.#connect(), backoff * (1 - Math.random() / 2));
+  }
+
+  /** A browser does not say why a WebSocket was refused, but a plain request does. */
+  async #probe() {
+    const options = { headers: { Authorization: `Bearer ${this.#token}` }, signal: AbortSignal.timeout(5000) };
+    const response = await fetch(this.#url, options).catch(() => undefined);
+    return response?.status === 401 && "This token is expired, revoked or not this host's.";
+  }
+}

@@ -1,0 +1,176 @@
+// Signing in, moving between sessions, and the page's fixed controls.
+
+import { byId, say } from "./dom.js";
+import { Link } from "./link.js";
+import { Renderer } from "./rich.js";
+import { SessionView } from "./session.js";
+import { addressOf, showSessions, titleOf } from "./sessions.js";
+
+const STORED_TOKEN = "turnwire-token";
+
+const fragment = () => new URLSearchParams(location.hash.slice(1));
+
+/** Moves a link's token out of the address bar and the history. */
+function takeToken() {
+  const rest = fragment();
+  const token = rest.get("token");
+  if (token === null) return false;
+  localStorage.setItem(STORED_TOKEN, token);
+  rest.delete("token");
+  history.replaceState(null, "", `${location.pathname}${location.search}${rest.size > 0 ? `#${rest}` : ""}`);
+  return true;
+}
+
+/** @param {string} reason */
+function showGate(reason) {
+  localStorage.removeItem(STORED_TOKEN);
+  byId("app").remove();
+  byId("offline").hidden = true;
+  byId("gate").hidden = false;
+  document.title = "turnwire";
+  say(byId("gate-reason"), reason);
+  byId("gate").onsubmit = (event) => {
+    event.preventDefault();
+    localStorage.setItem(STORED_TOKEN, /** @type {HTMLInputElement} */ (byId("gate-token")).value.trim());
+    location.reload();
+  };
+}
+
+/** @param {string} token */
+function start(token) {
+  /** @type {SessionView | undefined} */
+  let view;
+  /** @type {import("./sessions.js").Listing[]} */
+  let sessions = [];
+  /** What was typed for each session and not sent. @type {Map<string, string>} */
+  const drafts = new Map();
+  let listing = Promise.resolve();
+  let isListingDue = false;
+  const box = /** @type {HTMLTextAreaElement} */ (byId("prompt"));
+
+  const link = new Link(token, {
+    online({ mayDrive, mayCreate }) {
+      byId("app").hidden = false;
+      byId("offline").hidden = true;
+      byId("new").hidden = !mayCreate;
+      byId("rights").textContent = mayDrive ? "" : "View only";
+      view?.feed.attach();
+      renderer.work();
+      refresh();
+    },
+    offline() {
+      byId("offline").hidden = false;
+    },
+    refused(why) {
+      view?.close();
+      removeEventListener("hashchange", route);
+      showGate(why);
+    },
+    notified(method, params) {
+      if (method === "_turnwire/heartbeat") refresh();
+      else view?.feed.notified(method, params);
+    },
+  });
+  const renderer = new Renderer(link);
+
+  /** One listing at a time, and one more if something changed meanwhile. */
+  function refresh() {
+    if (isListingDue) return;
+    isListingDue = true;
+    listing = listing.then(async () => {
+      isListingDue = false;
+      const answer = await link.request("_turnwire/list", {}).catch(() => undefined);
+      if (!answer) return;
+      sessions = answer.sessions;
+      draw();
+    });
+  }
+
+  function draw() {
+    const id = fragment().get("session");
+    const chosen = sessions.find((session) => session.sessionId === id);
+    const waiting = sessions.filter((session) => session.state === "waiting").length;
+    showSessions(sessions, id);
+    byId("title").textContent = chosen ? titleOf(chosen) : "";
+    byId("place").textContent = chosen ? `${chosen.agent} · ${chosen.cwd}` : "";
+    document.title = `${waiting > 0 ? `(${waiting}) Answer needed · ` : chosen ? `${titleOf(chosen)} · ` : ""}turnwire`;
+  }
+
+  function route() {
+    const id = fragment().get("session");
+    if (view && view.feed.sessionId === id) return;
+    if (view) drafts.set(view.feed.sessionId, box.value);
+    view?.close();
+    view = id === null ? undefined : new SessionView(link, renderer, id, refresh);
+    box.value = drafts.get(id ?? "") ?? "";
+    byId("app").classList.toggle("has-session", id !== null);
+    if (id !== null) byId("scroller").focus();
+    draw();
+  }
+
+  /** The words stay in the box until the host has them on disk. */
+  async function send() {
+    if (!view || box.readOnly || !box.value.trim()) return;
+    const sender = view;
+    box.readOnly = true;
+    const left = new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+    const sent = sender.prompt(box.value).then(() => {
+      drafts.delete(sender.feed.sessionId);
+      if (view === sender) box.value = "";
+    });
+    await Promise.race([sent, left]).catch((error) => say(byId("problem"), error));
+    box.readOnly = false;
+  }
+
+  byId("composer").onsubmit = (event) => {
+    event.preventDefault();
+    send();
+  };
+  box.onkeydown = (event) => {
+    // On a phone, Enter makes a new line.
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
+    event.preventDefault();
+    send();
+  };
+  byId("cancel").onclick = () => view?.cancel();
+  byId("mode").onchange = () => view?.setMode(/** @type {HTMLSelectElement} */ (byId("mode")).value);
+  byId("leave").onclick = () => {
+    localStorage.removeItem(STORED_TOKEN);
+    location.reload();
+  };
+  addEventListener("beforeunload", (event) => view?.feed.hasUnsent && event.preventDefault());
+  addEventListener("hashchange", route);
+  offerCreation(link);
+  route();
+}
+
+/** @param {Link} link */
+function offerCreation(link) {
+  const dialog = /** @type {HTMLDialogElement} */ (byId("creation"));
+  const button = /** @type {HTMLButtonElement} */ (byId("creation-start"));
+  /** @param {string} id */
+  const value = (id) => /** @type {HTMLInputElement} */ (byId(id)).value.trim();
+  byId("new").onclick = () => dialog.showModal();
+  byId("creation-close").onclick = () => dialog.close();
+  byId("creation-form").onsubmit = async (event) => {
+    event.preventDefault();
+    button.disabled = true;
+    say(byId("creation-problem"));
+    try {
+      const { path } = await link.request("_turnwire/directory", { path: value("creation-cwd") });
+      const turnwire = { name: value("creation-name") || undefined };
+      const { sessionId } = await link.request("session/new", { cwd: path, mcpServers: [], _meta: { turnwire } });
+      dialog.close();
+      location.hash = addressOf(sessionId);
+    } catch (error) {
+      say(byId("creation-problem"), error);
+    }
+    button.disabled = false;
+  };
+}
+
+takeToken();
+addEventListener("hashchange", () => takeToken() && location.reload());
+const stored = localStorage.getItem(STORED_TOKEN);
+if (stored) start(stored);
+else showGate("");
