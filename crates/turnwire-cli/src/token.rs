@@ -20,7 +20,7 @@ pub enum Command {
         #[arg(long, value_name = "SESSION")]
         session: Option<String>,
         /// How long it works, such as 12h or 7d; 30 days by default
-        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "AGE", value_parser = lifetime)]
         ttl: Option<Duration>,
         /// Print a link to the server's page at this address, and its QR code, in place of the token
         #[arg(long, value_name = "URL", value_parser = page_address)]
@@ -101,6 +101,12 @@ fn show_link(page: &str, token: &str, session: Option<&str>) -> anyhow::Result<S
         anstream::eprintln!("{ink}{line}{ink:#}");
     }
     Ok(link + "\n")
+}
+
+fn lifetime(text: &str) -> anyhow::Result<Duration> {
+    let lifetime = humantime::parse_duration(text)?;
+    anyhow::ensure!(!lifetime.is_zero(), "such a token would never work");
+    Ok(lifetime)
 }
 
 fn list(tokens: &Tokens, json: bool) -> anyhow::Result<String> {
