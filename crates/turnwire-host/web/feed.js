@@ -41,9 +41,15 @@ export class Feed {
 
   async attach() {
     this.#isAttached = false;
-    const turnwire = this.#next ? { from: this.#next, journal: this.#journal } : { last: FIRST_RECORDS };
+    const turnwire = this.#next
+      ? { from: this.#next, journal: this.#journal }
+      : { last: FIRST_RECORDS };
     try {
-      this.#settings = await this.#request("session/load", { cwd: "/", mcpServers: [], _meta: { turnwire } });
+      this.#settings = await this.#request("session/load", {
+        cwd: "/",
+        mcpServers: [],
+        _meta: { turnwire },
+      });
     } catch (error) {
       if (!(error instanceof Refusal) || this.#isClosed) return;
       if (error.code === TRY_AGAIN && this.#tries++ < MAX_TRIES) this.attach();
@@ -98,7 +104,13 @@ export class Feed {
     else if (method === "_turnwire/record") this.#take({ ...params, sessionId: undefined });
     else if (method === "session/update") {
       const sessionId = place.root && params.sessionId;
-      this.#take({ offset: place.offset, ts: place.ts, kind: "session_update", payload: params.update, sessionId });
+      this.#take({
+        offset: place.offset,
+        ts: place.ts,
+        kind: "session_update",
+        payload: params.update,
+        sessionId,
+      });
     }
   }
 
@@ -114,7 +126,8 @@ export class Feed {
   /** @param {any} snapshot */
   #catchUp(snapshot) {
     this.#tries = 0;
-    for (const record of this.#opening ? this.#fromBoundary(this.#opening) : []) this.#reader.record(record);
+    for (const record of this.#opening ? this.#fromBoundary(this.#opening) : [])
+      this.#reader.record(record);
     this.#opening = undefined;
     this.#reader.caughtUp(snapshot, this.#settings);
     for (const attempt of [...this.#unanswered]) attempt();
@@ -139,7 +152,9 @@ export class Feed {
    * @param {JournalRecord[]} records
    */
   #fromBoundary(records) {
-    const boundary = records.findIndex((record) => !String(record.payload?.sessionUpdate).endsWith("_chunk"));
+    const boundary = records.findIndex(
+      (record) => !String(record.payload?.sessionUpdate).endsWith("_chunk"),
+    );
     const isWorthIt = boundary > 0 && boundary < records.length * 0.9;
     const kept = isWorthIt ? records.slice(boundary) : records;
     this.first = kept[0]?.offset ?? this.first;

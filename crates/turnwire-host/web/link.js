@@ -50,7 +50,8 @@ export class Link {
    */
   request(method, params) {
     return new Promise((resolve, reject) => {
-      if (this.#socket?.readyState !== WebSocket.OPEN) return reject(new Error("The host cannot be reached."));
+      if (this.#socket?.readyState !== WebSocket.OPEN)
+        return reject(new Error("The host cannot be reached."));
       this.#pending.set(++this.#lastId, { resolve, reject });
       this.#send({ id: this.#lastId, method, params });
     });
@@ -62,8 +63,12 @@ export class Link {
   }
 
   #connect() {
-    if (!/^[\w.-]+$/.test(this.#token)) return queueMicrotask(() => this.#listener.refused("That is no token."));
-    const socket = new WebSocket(this.#url.href.replace(/^http/, "ws"), ["turnwire", `bearer.${this.#token}`]);
+    if (!/^[\w.-]+$/.test(this.#token))
+      return queueMicrotask(() => this.#listener.refused("That is no token."));
+    const socket = new WebSocket(this.#url.href.replace(/^http/, "ws"), [
+      "turnwire",
+      `bearer.${this.#token}`,
+    ]);
     this.#socket = socket;
     this.#heardAt = Date.now();
     socket.onopen = () => this.#greet();
@@ -72,7 +77,11 @@ export class Link {
   }
 
   async #greet() {
-    const hello = { protocolVersion: 1, clientCapabilities: {}, _meta: { turnwire: { version: 1, heartbeat: true } } };
+    const hello = {
+      protocolVersion: 1,
+      clientCapabilities: {},
+      _meta: { turnwire: { version: 1, heartbeat: true } },
+    };
     try {
       const greeting = await this.request("initialize", hello);
       this.#failures = 0;
@@ -124,7 +133,10 @@ export class Link {
 
   /** A browser does not say why a WebSocket was refused, but a plain request does. */
   async #probe() {
-    const options = { headers: { Authorization: `Bearer ${this.#token}` }, signal: AbortSignal.timeout(5000) };
+    const options = {
+      headers: { Authorization: `Bearer ${this.#token}` },
+      signal: AbortSignal.timeout(5000),
+    };
     const response = await fetch(this.#url, options).catch(() => undefined);
     return response?.status === 401 && "This token is expired, revoked or not this host's.";
   }

@@ -17,7 +17,11 @@ function takeToken() {
   if (token === null) return false;
   localStorage.setItem(STORED_TOKEN, token);
   rest.delete("token");
-  history.replaceState(null, "", `${location.pathname}${location.search}${rest.size > 0 ? `#${rest}` : ""}`);
+  history.replaceState(
+    null,
+    "",
+    `${location.pathname}${location.search}${rest.size > 0 ? `#${rest}` : ""}`,
+  );
   return true;
 }
 
@@ -31,7 +35,10 @@ function showGate(reason) {
   say(byId("gate-reason"), reason);
   byId("gate").onsubmit = (event) => {
     event.preventDefault();
-    localStorage.setItem(STORED_TOKEN, /** @type {HTMLInputElement} */ (byId("gate-token")).value.trim());
+    localStorage.setItem(
+      STORED_TOKEN,
+      /** @type {HTMLInputElement} */ (byId("gate-token")).value.trim(),
+    );
     location.reload();
   };
 }
@@ -128,12 +135,19 @@ function start(token) {
   };
   box.onkeydown = (event) => {
     // On a phone, Enter makes a new line.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
+    if (
+      event.key !== "Enter" ||
+      event.shiftKey ||
+      event.isComposing ||
+      matchMedia("(pointer: coarse)").matches
+    )
+      return;
     event.preventDefault();
     send();
   };
   byId("cancel").onclick = () => view?.cancel();
-  byId("mode").onchange = () => view?.setMode(/** @type {HTMLSelectElement} */ (byId("mode")).value);
+  byId("mode").onchange = () =>
+    view?.setMode(/** @type {HTMLSelectElement} */ (byId("mode")).value);
   byId("leave").onclick = () => {
     localStorage.removeItem(STORED_TOKEN);
     location.reload();
@@ -159,7 +173,11 @@ function offerCreation(link) {
     try {
       const { path } = await link.request("_turnwire/directory", { path: value("creation-cwd") });
       const turnwire = { name: value("creation-name") || undefined };
-      const { sessionId } = await link.request("session/new", { cwd: path, mcpServers: [], _meta: { turnwire } });
+      const { sessionId } = await link.request("session/new", {
+        cwd: path,
+        mcpServers: [],
+        _meta: { turnwire },
+      });
       dialog.close();
       location.hash = addressOf(sessionId);
     } catch (error) {

@@ -78,7 +78,13 @@ export class Message {
 function cutIn(text, more) {
   const room = Math.max(HARD_PART - text.length, 1);
   const gap = more.indexOf("\n\n", Math.max(SOFT_PART - text.length, 0));
-  if (gap >= 0 && gap < room && !/^\s/.test(more.slice(gap + 2)) && !isInCode(text + more.slice(0, gap))) return gap + 2;
+  if (
+    gap >= 0 &&
+    gap < room &&
+    !/^\s/.test(more.slice(gap + 2)) &&
+    !isInCode(text + more.slice(0, gap))
+  )
+    return gap + 2;
   if (more.length <= room) return undefined;
   const isInPair = (more.codePointAt(room - 1) ?? 0) > 0xffff;
   return more.lastIndexOf("\n", room) + 1 || room + Number(isInPair);

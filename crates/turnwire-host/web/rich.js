@@ -2,7 +2,11 @@
 
 import { el } from "./dom.js";
 
-const TAGS = new Set("p h1 h2 h3 h4 h5 h6 blockquote pre code ul ol li em strong del a br hr table thead tr th td".split(" "));
+const TAGS = new Set(
+  "p h1 h2 h3 h4 h5 h6 blockquote pre code ul ol li em strong del a br hr table thead tr th td".split(
+    " ",
+  ),
+);
 const MAX_DEPTH = 40;
 const BATCH_CHARACTERS = 200000;
 const BATCH_JOBS = 50;
@@ -62,7 +66,10 @@ export function markdown(steps) {
     const parent = open.at(-1) ?? root;
     if (typeof step === "string") parent.append(step);
     else if (step === null) open.pop();
-    else open.push(open.length < MAX_DEPTH && TAGS.has(step.tag) ? parent.appendChild(element(step)) : parent);
+    else
+      open.push(
+        open.length < MAX_DEPTH && TAGS.has(step.tag) ? parent.appendChild(element(step)) : parent,
+      );
   }
   return root;
 }
@@ -70,7 +77,8 @@ export function markdown(steps) {
 /** @param {{tag: string, href?: string, start?: number}} step */
 function element({ tag, href, start }) {
   const made = document.createElement(tag);
-  if (made instanceof HTMLAnchorElement && href) Object.assign(made, { href, title: href, target: "_blank", rel: "noopener noreferrer" });
+  if (made instanceof HTMLAnchorElement && href)
+    Object.assign(made, { href, title: href, target: "_blank", rel: "noopener noreferrer" });
   if (made instanceof HTMLOListElement && start !== undefined) made.start = start;
   return made;
 }

@@ -11,7 +11,10 @@ export class SessionView {
   #renderer;
   #changed;
   #earlier = el("p", "note earlier");
-  #watcher = new IntersectionObserver(() => this.#loadEarlier(), { root: byId("scroller"), rootMargin: "2000px 0px" });
+  #watcher = new IntersectionObserver(() => this.#loadEarlier(), {
+    root: byId("scroller"),
+    rootMargin: "2000px 0px",
+  });
   #clock = setInterval(() => this.#showRunning(), 1000);
   /** @type {Map<number, HTMLElement>} */
   #questions = new Map();
@@ -80,7 +83,8 @@ export class SessionView {
     this.#transcript.append(record);
     const { kind, payload } = record;
     const mode = payload?.modeId ?? payload?.currentModeId;
-    if (this.#isLive && mode && !record.sessionId) /** @type {HTMLSelectElement} */ (byId("mode")).value = mode;
+    if (this.#isLive && mode && !record.sessionId)
+      /** @type {HTMLSelectElement} */ (byId("mode")).value = mode;
     if (!this.#isLive || kind === "session_update") return;
     const others = this.#keys.filter((key) => key !== payload.key);
     if (kind === "prompt_queued") this.#keys = [...others, payload.key];
@@ -99,7 +103,9 @@ export class SessionView {
     this.#keys = [snapshot.running ?? [], snapshot.queued].flat();
     for (const question of snapshot.requests) this.#ask(question);
     byId("composer").hidden = !this.#mayDrive;
-    const modes = list(settings.modes?.availableModes).map((mode) => new Option(text(mode.name), text(mode.id)));
+    const modes = list(settings.modes?.availableModes).map(
+      (mode) => new Option(text(mode.name), text(mode.id)),
+    );
     const select = /** @type {HTMLSelectElement} */ (byId("mode"));
     select.replaceChildren(...modes);
     select.value = text(settings.modes?.currentModeId);
@@ -115,17 +121,39 @@ export class SessionView {
     const call = this.#transcript.complete(params.toolCall);
     const choices = el("fieldset", "choices");
     for (const option of this.#mayDrive ? list(params.options) : []) {
-      const button = el("button", option.kind === "allow_once" ? "primary" : "", text(option.name) || text(option.optionId));
+      const button = el(
+        "button",
+        option.kind === "allow_once" ? "primary" : "",
+        text(option.name) || text(option.optionId),
+      );
       button.onclick = () => {
         choices.disabled = true;
-        this.#act("_turnwire/answer", { request, result: { outcome: { outcome: "selected", optionId: option.optionId } } });
+        this.#act("_turnwire/answer", {
+          request,
+          result: { outcome: { outcome: "selected", optionId: option.optionId } },
+        });
       };
       choices.append(button);
     }
-    const details = el("div", "body", ...toolDetails(call, this.#renderer, Number.POSITIVE_INFINITY));
+    const details = el(
+      "div",
+      "body",
+      ...toolDetails(call, this.#renderer, Number.POSITIVE_INFINITY),
+    );
     details.tabIndex = details.hasChildNodes() ? 0 : -1;
-    const label = el("p", "label", params.options ? "Permission needed" : "Input needed, which only an editor can give");
-    const card = el("section", "question", label, el("h3", "", text(call.title) || text(params.message)), details, this.#mayDrive && choices);
+    const label = el(
+      "p",
+      "label",
+      params.options ? "Permission needed" : "Input needed, which only an editor can give",
+    );
+    const card = el(
+      "section",
+      "question",
+      label,
+      el("h3", "", text(call.title) || text(params.message)),
+      details,
+      this.#mayDrive && choices,
+    );
     this.#questions.set(request, card);
     byId("questions").append(card);
   }
@@ -140,7 +168,11 @@ export class SessionView {
     const isRunning = this.#keys.length > 0;
     byId("running").hidden = byId("cancel").hidden = !isRunning;
     if (!isRunning) return;
-    const { picture, legend } = timeline(this.#transcript.marks, Number.POSITIVE_INFINITY, Date.now());
+    const { picture, legend } = timeline(
+      this.#transcript.marks,
+      Number.POSITIVE_INFINITY,
+      Date.now(),
+    );
     const queued = this.#keys.length > 1 && el("span", "", `${this.#keys.length - 1} queued`);
     const state = el("span", "", this.#questions.size > 0 ? "Waiting" : "Running");
     byId("running").replaceChildren(el("p", "legend", state, ...legend, queued), picture);
@@ -154,7 +186,8 @@ export class SessionView {
   }
 
   async #loadEarlier() {
-    const isNear = this.#earlier.getBoundingClientRect().bottom > -2000 && this.#earlier.offsetParent;
+    const isNear =
+      this.#earlier.getBoundingClientRect().bottom > -2000 && this.#earlier.offsetParent;
     if (this.#isLoading || !isNear) return;
     this.#isLoading = true;
     try {

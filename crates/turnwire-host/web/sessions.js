@@ -23,14 +23,20 @@ let rows = new Map();
 /** @param {Listing[]} sessions @param {string | null} chosen */
 export function showSessions(sessions, chosen) {
   /** @param {Listing} session */
-  const rank = (session) => (ORDER.includes(session.state) ? ORDER.indexOf(session.state) : ORDER.length);
+  const rank = (session) =>
+    ORDER.includes(session.state) ? ORDER.indexOf(session.state) : ORDER.length;
   const shown = sessions.toSorted((one, other) => rank(one) - rank(other)).slice(0, MAX_ROWS);
   rows = new Map(shown.map((session) => [session.sessionId, row(session, chosen)]));
-  const more = sessions.length > shown.length ? `And ${sessions.length - shown.length} older ones.` : "";
-  const wanted = [...rows.values(), el("li", "note", sessions.length > 0 ? more : "No sessions yet.")];
+  const more =
+    sessions.length > shown.length ? `And ${sessions.length - shown.length} older ones.` : "";
+  const wanted = [
+    ...rows.values(),
+    el("li", "note", sessions.length > 0 ? more : "No sessions yet."),
+  ];
   const [container, focused] = [byId("sessions"), document.activeElement];
   for (const [index, item] of wanted.entries()) {
-    if (container.children[index] !== item) container.insertBefore(item, container.children[index] ?? null);
+    if (container.children[index] !== item)
+      container.insertBefore(item, container.children[index] ?? null);
   }
   while (container.children.length > wanted.length) container.lastElementChild?.remove();
   if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus();
@@ -42,7 +48,12 @@ function row(session, chosen) {
   const link = /** @type {HTMLAnchorElement} */ (item.firstElementChild);
   const age = Date.now() - session.updatedAt;
   const folder = session.cwd.split("/").findLast(Boolean) ?? "/";
-  const texts = [titleOf(session), session.state, `${session.agent} · ${folder}`, age < 120000 ? "now" : duration(age)];
+  const texts = [
+    titleOf(session),
+    session.state,
+    `${session.agent} · ${folder}`,
+    age < 120000 ? "now" : duration(age),
+  ];
   link.href = addressOf(session.sessionId);
   link.ariaCurrent = session.sessionId === chosen ? "page" : null;
   if (link.textContent !== texts.join("")) {

@@ -17,7 +17,13 @@ export function markOf({ offset, ts, kind, payload }) {
   }
   if (kind !== "session_update") return undefined;
   if (payload?.toolCallId === undefined) return { offset, ts, type: "update" };
-  return { offset, ts, type: "tool", id: payload.toolCallId, ends: ["completed", "failed"].includes(payload.status) };
+  return {
+    offset,
+    ts,
+    type: "tool",
+    id: payload.toolCallId,
+    ends: ["completed", "failed"].includes(payload.status),
+  };
 }
 
 /**
@@ -31,7 +37,8 @@ export function timeline(all, offset, end) {
   const marks = all.slice(Math.max(first, 0), last + 1);
   const start = marks[0]?.ts ?? end;
   /** @param {number} ts */
-  const x = (ts) => Math.min(Math.max(((ts - start) / Math.max(end - start, 1)) * BINS, 0), BINS - 1);
+  const x = (ts) =>
+    Math.min(Math.max(((ts - start) / Math.max(end - start, 1)) * BINS, 0), BINS - 1);
 
   const bins = new Array(BINS).fill(0);
   /** @type {Map<string, {type: string, from: number, to?: number}>} */
@@ -43,19 +50,34 @@ export function timeline(all, offset, end) {
     spans.set(type + id, ends ? { ...span, to: ts } : span);
   }
 
-  const picture = shape("svg", { viewBox: `0 0 ${BINS} 22`, preserveAspectRatio: "none", role: "img" });
+  const picture = shape("svg", {
+    viewBox: `0 0 ${BINS} 22`,
+    preserveAspectRatio: "none",
+    role: "img",
+  });
   const tallest = Math.max(...bins);
   picture.append(shape("rect", { class: "axis", x: 0, y: 12, width: BINS, height: 1 }));
   for (const [bin, count] of bins.entries()) {
     const height = 3 + (9 * count) / tallest;
-    if (count > 0) picture.append(shape("rect", { class: "update", x: bin, y: 12 - height, width: 0.7, height }));
+    if (count > 0)
+      picture.append(
+        shape("rect", { class: "update", x: bin, y: 12 - height, width: 0.7, height }),
+      );
   }
   let [tools, waited] = [0, 0];
   for (const { type, from, to = end } of spans.values()) {
     if (type === "tool") tools++;
     else waited += to - from;
     const width = Math.max(x(to) - x(from), 1);
-    picture.append(shape("rect", { class: `${type}-span`, x: x(from), y: type === "tool" ? 14.5 : 19, width, height: 3 }));
+    picture.append(
+      shape("rect", {
+        class: `${type}-span`,
+        x: x(from),
+        y: type === "tool" ? 14.5 : 19,
+        width,
+        height: 3,
+      }),
+    );
   }
   const isWhole = marks[0]?.type === "start";
   const legend = [

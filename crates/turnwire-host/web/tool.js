@@ -25,7 +25,8 @@ export class Tool {
   /** @param {Record<string, any>} fields */
   merge(fields) {
     const hadDiff = this.#hasDiff();
-    for (const [name, value] of Object.entries(fields)) if (value !== null) this.fields[name] = value;
+    for (const [name, value] of Object.entries(fields))
+      if (value !== null) this.fields[name] = value;
     const status = STATUSES.includes(this.fields.status) ? this.fields.status : "pending";
     const title = el("span", "name", text(this.fields.title) || "Tool call");
     this.#summary.replaceChildren(title, el("span", `status ${status}`, status.replace("_", " ")));
@@ -53,9 +54,20 @@ export class Tool {
 export function toolDetails(fields, renderer, limit) {
   const content = list(fields.content);
   /** @param {string} all */
-  const block = (all) => all && el("pre", "", all.length > limit ? `${all.slice(0, limit)}\n… and ${all.length - limit} more characters` : all);
+  const block = (all) =>
+    all &&
+    el(
+      "pre",
+      "",
+      all.length > limit
+        ? `${all.slice(0, limit)}\n… and ${all.length - limit} more characters`
+        : all,
+    );
   const diffs = content.filter((item) => item.type === "diff").map((item) => diff(item, renderer));
-  const input = fields.rawInput && Object.keys(fields.rawInput).length > 0 && JSON.stringify(fields.rawInput, null, 2);
+  const input =
+    fields.rawInput &&
+    Object.keys(fields.rawInput).length > 0 &&
+    JSON.stringify(fields.rawInput, null, 2);
   const texts = content.map((item) => block(text(item.content?.text)));
   const places = list(fields.locations).map((place) => el("p", "path", text(place.path)));
   const parts = [...(diffs.length > 0 ? diffs : input ? [block(input)] : places), ...texts];
@@ -68,7 +80,10 @@ function diff(item, renderer) {
   const lines = el("pre", "diff", "…");
   renderer.want({
     job: () => ({ oldText, newText }),
-    show: (shown) => lines.replaceChildren(...(shown ? diffLines(shown) : ["Too large to compare. It becomes:\n", newText])),
+    show: (shown) =>
+      lines.replaceChildren(
+        ...(shown ? diffLines(shown) : ["Too large to compare. It becomes:\n", newText]),
+      ),
   });
   return el("div", "", el("p", "path", text(item.path)), lines);
 }

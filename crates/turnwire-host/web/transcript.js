@@ -82,14 +82,16 @@ export class Transcript {
     else if (kind === "turn_started") {
       chapter.plan = undefined;
       chapter.put(el("div", "prompt", ...list(payload.prompt).map(contentBlock)));
-    } else if (kind === "prompt_dropped") chapter.put(el("p", "note", `A prompt never started: ${outcome(payload)}`));
+    } else if (kind === "prompt_dropped")
+      chapter.put(el("p", "note", `A prompt never started: ${outcome(payload)}`));
     else if (kind === "turn_completed") chapter.put(this.#ending(record));
     else if (kind === "request_opened") chapter.put(this.#question(payload));
     else if (kind === "request_resolved") {
       const { show } = this.#questions.get(payload.request) ?? {};
       this.#questions.set(payload.request, { choice: payload.choice });
       show?.();
-    } else if (kind === "settings_changed" && payload.modeId) chapter.put(el("p", "note", `Mode: ${text(payload.modeId)}`));
+    } else if (kind === "settings_changed" && payload.modeId)
+      chapter.put(el("p", "note", `Mode: ${text(payload.modeId)}`));
   }
 
   /** @param {any} update @param {string | undefined} child @param {Chapter} chapter */
@@ -101,19 +103,26 @@ export class Transcript {
       if (chapter.speaking?.voice !== voice) {
         const message = new Message(this.#renderer);
         const label = kind === "agent_thought_chunk" ? "Thinking" : child && "Subagent";
-        chapter.put(label ? el("details", "thought", el("summary", "", label), message.element) : el("div", "message", message.element));
+        chapter.put(
+          label
+            ? el("details", "thought", el("summary", "", label), message.element)
+            : el("div", "message", message.element),
+        );
         chapter.speaking = { voice, message };
       }
       chapter.speaking.message.add(text(update.content.text));
-    } else if (kind === "user_message_chunk") chapter.put(el("div", "prompt", contentBlock(update.content)));
-    else if (kind === "tool_call" || kind === "tool_call_update") this.#showTool(update, kind === "tool_call", chapter);
+    } else if (kind === "user_message_chunk")
+      chapter.put(el("div", "prompt", contentBlock(update.content)));
+    else if (kind === "tool_call" || kind === "tool_call_update")
+      this.#showTool(update, kind === "tool_call", chapter);
     else if (kind === "plan") {
       if (!chapter.plan) {
         chapter.plan = el("ol", "plan");
         chapter.put(chapter.plan);
       }
       chapter.plan.replaceChildren(...list(update.entries).map(planStep));
-    } else if (kind === "notice") chapter.put(el("p", "note", `${text(update.title)} ${text(update.description)}`));
+    } else if (kind === "notice")
+      chapter.put(el("p", "note", `${text(update.title)} ${text(update.description)}`));
   }
 
   /** @param {any} update @param {boolean} begins @param {Chapter} chapter */
@@ -135,7 +144,12 @@ export class Transcript {
     const show = () => {
       const { choice } = this.#questions.get(request) ?? {};
       const option = list(params.options).find((offered) => offered.optionId === choice);
-      const answer = choice === undefined ? "waiting for an answer" : choice === null ? "cancelled" : text(option?.name) || choice;
+      const answer =
+        choice === undefined
+          ? "waiting for an answer"
+          : choice === null
+            ? "cancelled"
+            : text(option?.name) || choice;
       line.textContent = `${params.options ? "Permission" : "Input"}: ${answer}`;
     };
     if (!this.#questions.has(request)) this.#questions.set(request, { show });
@@ -175,7 +189,10 @@ function planStep(step) {
 function contentBlock(block) {
   if (block?.type === "text") return el("p", "plain", text(block.text));
   if (block?.type === "image" && /^image\/(png|jpeg|gif|webp)$/.test(block.mimeType)) {
-    return Object.assign(el("img"), { src: `data:${block.mimeType};base64,${text(block.data)}`, alt: "An attached image" });
+    return Object.assign(el("img"), {
+      src: `data:${block.mimeType};base64,${text(block.data)}`,
+      alt: "An attached image",
+    });
   }
   return el("p", "path", text(block?.uri) || text(block?.resource?.uri) || text(block?.type));
 }

@@ -23,7 +23,7 @@ enum Needs {
 
 /// A method, what it needs, the only kind of client that has it, and what the agent then hears.
 /// Those that end something come last.
-const TABLE: [(&str, Needs, Option<Speaks>, Option<&str>); 30] = [
+const TABLE: [(&str, Needs, Option<Speaks>, Option<&str>); 31] = [
     ("initialize", Never, None, None),
     ("session/resume", Reading, None, None),
     ("session/load", Reading, None, None),
@@ -31,6 +31,7 @@ const TABLE: [(&str, Needs, Option<Speaks>, Option<&str>); 30] = [
     (wire::LIST, Reading, Some(Extension), None),
     (wire::FIND, Reading, Some(Extension), None),
     (wire::READ, Reading, Some(Extension), None),
+    (wire::RENDER, Reading, Some(Extension), None),
     ("session/prompt", Driving, Some(Stock), Some("session/prompt")),
     (wire::PROMPT, Driving, Some(Extension), Some("session/prompt")),
     ("session/cancel", Driving, Some(Stock), None),
@@ -56,7 +57,7 @@ const TABLE: [(&str, Needs, Option<Speaks>, Option<&str>); 30] = [
     ("session/delete", Everything, None, None),
 ];
 const NOTIFICATION: &str = "_vendor/tell";
-const SESSIONLESS: [&str; 8] = [
+const SESSIONLESS: [&str; 9] = [
     "initialize",
     "authenticate",
     "auth/status",
@@ -65,6 +66,7 @@ const SESSIONLESS: [&str; 8] = [
     "session/list",
     wire::LIST,
     wire::DIRECTORY,
+    wire::RENDER,
 ];
 
 fn is_request(method: &str) -> bool {
@@ -77,6 +79,7 @@ fn params(method: &str, session: &str) -> Value {
         "cwd": "/project", "mcpServers": [], "methodId": "key", "path": "/", "from": 1,
         "key": "mine", "prompt": blocks("mine"), "keys": ["hold"], "request": 1, "requestId": 1,
         "modeId": "bold", "configId": "model", "value": "large", "title": "Mine", "force": true,
+        "jobs": [{ "markdown": "*mine*" }],
     });
     if !SESSIONLESS.contains(&method) {
         params[if method == wire::FIND { "session" } else { "sessionId" }] = json!(session);

@@ -1,0 +1,5 @@
+// One process for all, so that Chromium starts once.
+
+import "./driving.js";
+import "./resuming.js";
+import "./safety.js";
