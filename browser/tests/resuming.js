@@ -68,7 +68,8 @@ siteTest(
     assert.ok(site.received < 1e6, `${site.received} bytes were loaded`);
 
     for (let round = 0; round < 5; round++) {
-      assert.equal(await page.evaluate(driftWhileLoading), 0);
+      const drift = await page.evaluate(driftWhileLoading);
+      assert.ok(drift < 2, `the view jumped ${drift} pixels`);
     }
     const shown = await shownWords(page);
     assert.ok(shown.length > 5000, `${shown.length} are shown`);
@@ -93,20 +94,38 @@ async function driftWhileLoading() {
     await new Promise(requestAnimationFrame);
     drift = Math.max(drift, Math.abs(top.getBoundingClientRect().top - start));
   } while (document.querySelector(".message") === top || !isDrawn());
-  // Layout is in fractions of a pixel, and scrolling in whole ones.
-  return Math.floor(drift / 2);
+  return drift;
 }
+
+/** A place is corrected within a frame, before it is painted. */
+const paintedTop = (locator) =>
+  locator.evaluate(async (element) => {
+    for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
+    return element.getBoundingClientRect().top;
+  });
 
 siteTest("new text leaves a reader who has scrolled back where they are", async (site) => {
   await site.begin("work", [{ count: 280 }, { until: "go" }, { count: 500 }]);
   const page = await site.visit("work");
-  const line = page.locator(".message p", { hasText: "n50 " }).first();
-  await line.waitFor();
-  await line.evaluate((element) => element.scrollIntoView());
-  const place = () => line.evaluate((element) => element.getBoundingClientRect().top);
+  await page.locator(".message p", { hasText: "n279" }).waitFor();
+  await page.locator("#scroller").evaluate((scroller) => scroller.scrollBy(0, -300));
+  const place = () => paintedTop(page.locator(".message"));
   const before = await place();
   writeFileSync(join(site.cwd, "go"), "");
   await turnEnd(page);
   await page.locator(".message p", { hasText: "n490 " }).waitFor();
   assert.ok(Math.abs((await place()) - before) < 2, `from ${before} to ${await place()}`);
+});
+
+siteTest("a thought unfolds downwards from where it was clicked", async (site) => {
+  await site.begin("work", [{ count: 250 }, said("line\n".repeat(20), "agent_thought_chunk")]);
+  const page = await site.visit("work");
+  await page.locator(".thought br").first().waitFor({ state: "attached" });
+  await turnEnd(page);
+  await page.locator("#running").waitFor({ state: "hidden" });
+  const summary = page.getByText("Thinking");
+  const before = await paintedTop(summary);
+  await summary.click();
+  assert.equal(await page.locator(".thought .prose").isVisible(), true);
+  assert.ok(Math.abs((await paintedTop(summary)) - before) < 2);
 });

@@ -106,3 +106,26 @@ siteTest("markup, scripts and links from an agent stay text", async (site) => {
   await turnEnd(page);
   assert.equal(await page.locator(".chapter > .note").textContent(), `Permission: ${markup}`);
 });
+
+siteTest("updates of the wrong shape leave the rest of a transcript readable", async (site) => {
+  const odd = { toString: 1 };
+  await site.begin("work", [
+    { update: { ...said(odd).update, messageId: odd } },
+    { update: { sessionUpdate: "agent_message_chunk", content: null } },
+    {
+      update: {
+        sessionUpdate: "tool_call",
+        toolCallId: odd,
+        title: odd,
+        content: [null, 1, { type: "diff" }],
+        locations: 1,
+      },
+    },
+    { update: { sessionUpdate: "plan", entries: [null, { content: odd }] } },
+    { update: { sessionUpdate: "from_the_future" } },
+    said("Still here"),
+  ]);
+  const page = await site.visit("work");
+  await turnEnd(page);
+  assert.equal(await page.locator(".message").last().innerText(), "Still here");
+});

@@ -1,5 +1,6 @@
 // One session's records, each once and in order across broken links, and its older ones on request.
 
+import { text } from "./dom.js";
 import { Refusal, TRY_AGAIN } from "./link.js";
 
 const FIRST_RECORDS = 300;
@@ -153,7 +154,7 @@ export class Feed {
    */
   #fromBoundary(records) {
     const boundary = records.findIndex(
-      (record) => !String(record.payload?.sessionUpdate).endsWith("_chunk"),
+      (record) => !text(record.payload?.sessionUpdate).endsWith("_chunk"),
     );
     const isWorthIt = boundary > 0 && boundary < records.length * 0.9;
     const kept = isWorthIt ? records.slice(boundary) : records;

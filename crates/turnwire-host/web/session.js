@@ -2,6 +2,7 @@
 
 import { byId, el, list, say, text } from "./dom.js";
 import { Feed } from "./feed.js";
+import { holdPlace } from "./place.js";
 import { timeline } from "./timeline.js";
 import { toolDetails } from "./tool.js";
 import { Transcript } from "./transcript.js";
@@ -10,6 +11,7 @@ export class SessionView {
   #transcript;
   #renderer;
   #changed;
+  #releasePlace;
   #earlier = el("p", "note earlier");
   #watcher = new IntersectionObserver(() => this.#loadEarlier(), {
     root: byId("scroller"),
@@ -38,7 +40,10 @@ export class SessionView {
       caughtUp: (snapshot, settings) => this.#catchUp(snapshot, settings),
       failed: (error) => this.#report(error),
     });
-    byId("scroller").replaceChildren(el("div", "sheet", this.#earlier, this.#transcript.element));
+    const sheet = el("div", "sheet", this.#earlier, this.#transcript.element);
+    byId("scroller").replaceChildren(sheet);
+    byId("scroller").scrollTop = 0;
+    this.#releasePlace = holdPlace(byId("scroller"), sheet);
     byId("questions").replaceChildren();
     for (const part of ["problem", "running", "composer", "mode"]) byId(part).hidden = true;
     if (link.isOnline) this.feed.attach();
@@ -47,6 +52,7 @@ export class SessionView {
   close() {
     this.#isClosed = true;
     clearInterval(this.#clock);
+    this.#releasePlace();
     this.#watcher.disconnect();
     this.feed.close();
   }
@@ -82,7 +88,7 @@ export class SessionView {
   #take(record) {
     this.#transcript.append(record);
     const { kind, payload } = record;
-    const mode = payload?.modeId ?? payload?.currentModeId;
+    const mode = text(payload?.modeId ?? payload?.currentModeId);
     if (this.#isLive && mode && !record.sessionId)
       /** @type {HTMLSelectElement} */ (byId("mode")).value = mode;
     if (!this.#isLive || kind === "session_update") return;
@@ -102,7 +108,7 @@ export class SessionView {
     this.#mayDrive = snapshot.mayDrive;
     this.#keys = [snapshot.running ?? [], snapshot.queued].flat();
     for (const question of snapshot.requests) this.#ask(question);
-    byId("composer").hidden = !this.#mayDrive;
+    byId("composer").hidden = byId("cancel").hidden = !this.#mayDrive;
     const modes = list(settings.modes?.availableModes).map(
       (mode) => new Option(text(mode.name), text(mode.id)),
     );
@@ -166,7 +172,7 @@ export class SessionView {
 
   #showRunning() {
     const isRunning = this.#keys.length > 0;
-    byId("running").hidden = byId("cancel").hidden = !isRunning;
+    byId("running").hidden = !isRunning;
     if (!isRunning) return;
     const { picture, legend } = timeline(
       this.#transcript.marks,
@@ -175,7 +181,7 @@ export class SessionView {
     );
     const queued = this.#keys.length > 1 && el("span", "", `${this.#keys.length - 1} queued`);
     const state = el("span", "", this.#questions.size > 0 ? "Waiting" : "Running");
-    byId("running").replaceChildren(el("p", "legend", state, ...legend, queued), picture);
+    byId("progress").replaceChildren(el("p", "legend", state, ...legend, queued), picture);
   }
 
   /** Observing anew reports the top again if it is still near. */

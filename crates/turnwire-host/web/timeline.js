@@ -1,12 +1,12 @@
 // A turn at a glance: its updates over time, its tool calls, and its waits for permission.
 
-import { duration, el } from "./dom.js";
+import { duration, el, text } from "./dom.js";
 
 const BINS = 100;
 
 /**
  * What a timeline needs of a record. A span has an `id`, and ends with a mark that `ends` it.
- * @typedef {{offset: number, ts: number, type: "start" | "update" | "tool" | "wait", id?: unknown, ends?: boolean}} Mark
+ * @typedef {{offset: number, ts: number, type: "start" | "update" | "tool" | "wait", id?: string | number, ends?: boolean}} Mark
  */
 
 /** @param {import("./transcript.js").JournalRecord} record @returns {Mark | undefined} */
@@ -21,7 +21,7 @@ export function markOf({ offset, ts, kind, payload }) {
     offset,
     ts,
     type: "tool",
-    id: payload.toolCallId,
+    id: text(payload.toolCallId),
     ends: ["completed", "failed"].includes(payload.status),
   };
 }
@@ -66,6 +66,7 @@ export function timeline(all, offset, end) {
   }
   let [tools, waited] = [0, 0];
   for (const { type, from, to = end } of spans.values()) {
+    if (type === "wait" && to === from) continue;
     if (type === "tool") tools++;
     else waited += to - from;
     const width = Math.max(x(to) - x(from), 1);

@@ -64,13 +64,16 @@ export function toolDetails(fields, renderer, limit) {
         : all,
     );
   const diffs = content.filter((item) => item.type === "diff").map((item) => diff(item, renderer));
-  const input =
-    fields.rawInput &&
-    Object.keys(fields.rawInput).length > 0 &&
-    JSON.stringify(fields.rawInput, null, 2);
+  const given = fields.rawInput ?? {};
+  const input = Object.entries(typeof given === "object" ? given : { input: given }).flatMap(
+    ([name, value]) => [
+      el("p", "path", name),
+      block(text(value) || JSON.stringify(value, null, 2)),
+    ],
+  );
   const texts = content.map((item) => block(text(item.content?.text)));
   const places = list(fields.locations).map((place) => el("p", "path", text(place.path)));
-  const parts = [...(diffs.length > 0 ? diffs : input ? [block(input)] : places), ...texts];
+  const parts = [...(diffs.length > 0 ? diffs : input.length > 0 ? input : places), ...texts];
   return parts.filter((part) => part instanceof Node);
 }
 

@@ -99,7 +99,7 @@ export class Transcript {
     const kind = text(update.sessionUpdate);
     if (kind === "agent_message_chunk" || kind === "agent_thought_chunk") {
       if (update.content?.type !== "text") return chapter.put(contentBlock(update.content));
-      const voice = `${kind} ${child} ${update.messageId}`;
+      const voice = `${kind} ${child} ${text(update.messageId)}`;
       if (chapter.speaking?.voice !== voice) {
         const message = new Message(this.#renderer);
         const label = kind === "agent_thought_chunk" ? "Thinking" : child && "Subagent";
@@ -144,12 +144,9 @@ export class Transcript {
     const show = () => {
       const { choice } = this.#questions.get(request) ?? {};
       const option = list(params.options).find((offered) => offered.optionId === choice);
-      const answer =
-        choice === undefined
-          ? "waiting for an answer"
-          : choice === null
-            ? "cancelled"
-            : text(option?.name) || choice;
+      const answer = choice ? text(option?.name) || choice : "cancelled";
+      // Until then, the question's own card says that it waits.
+      line.hidden = choice === undefined;
       line.textContent = `${params.options ? "Permission" : "Input"}: ${answer}`;
     };
     if (!this.#questions.has(request)) this.#questions.set(request, { show });
