@@ -129,3 +129,20 @@ siteTest("a thought unfolds downwards from where it was clicked", async (site) =
   assert.equal(await page.locator(".thought .prose").isVisible(), true);
   assert.ok(Math.abs((await paintedTop(summary)) - before) < 2);
 });
+
+siteTest("a code block of many chunks stays whole, at the end and further back", async (site) => {
+  const code = [said("```\n"), { count: 700 }, said("```")];
+  const call = (id) => ({
+    update: { sessionUpdate: "tool_call", toolCallId: `${id}`, title: "Read" },
+  });
+  await site.begin("end", code);
+  await site.begin("back", [...code, ...Array.from({ length: 310 }, (_, id) => call(id))]);
+  for (const name of ["end", "back"]) {
+    const journal = words((await site.journalText(name)).replaceAll("```", ""));
+    const page = await site.visit(name);
+    await turnEnd(page);
+    await page.locator("#scroller").evaluate((scroller) => scroller.scrollBy(0, -1e6));
+    assert.deepEqual(words(await page.locator(".message pre").innerText()), journal);
+    assert.equal(await page.locator(".message").count(), 1);
+  }
+});

@@ -4,6 +4,7 @@ import { text } from "./dom.js";
 import { Refusal, TRY_AGAIN } from "./link.js";
 
 const FIRST_RECORDS = 300;
+const MAX_RECORDS = 2000;
 const CHAPTER_CHARACTERS = 300000;
 const MAX_TRIES = 8;
 
@@ -44,7 +45,7 @@ export class Feed {
     this.#isAttached = false;
     const turnwire = this.#next
       ? { from: this.#next, journal: this.#journal }
-      : { last: FIRST_RECORDS };
+      : { last: this.#chapterRecords };
     try {
       this.#settings = await this.#request("session/load", {
         cwd: "/",
@@ -126,6 +127,11 @@ export class Feed {
 
   /** @param {any} snapshot */
   #catchUp(snapshot) {
+    if (this.#opening && this.#widen(this.#opening)) {
+      [this.#opening, this.#next, this.first] = [[], 0, 0];
+      this.attach();
+      return;
+    }
     this.#tries = 0;
     for (const record of this.#opening ? this.#fromBoundary(this.#opening) : [])
       this.#reader.record(record);
@@ -134,7 +140,7 @@ export class Feed {
     for (const attempt of [...this.#unanswered]) attempt();
   }
 
-  /** The chapter before all that was given. */
+  /** The chapter before all that was given. @returns {Promise<JournalRecord[]>} */
   async older() {
     const [to, records] = [this.first, /** @type {JournalRecord[]} */ ([])];
     for (let from = Math.max(to - this.#chapterRecords, 1); from < to; ) {
@@ -143,9 +149,20 @@ export class Feed {
       records.push(...page.records);
       from = page.next;
     }
+    if (this.#widen(records)) return this.older();
     const fitting = (CHAPTER_CHARACTERS * records.length) / JSON.stringify(records).length;
-    this.#chapterRecords = Math.max(Math.min(Math.round(fitting), 2000), 20);
+    this.#chapterRecords = Math.max(Math.min(Math.round(fitting), MAX_RECORDS), 20);
     return this.#fromBoundary(records);
+  }
+
+  /** Whether to ask again for more, since these are the tail of one message. @param {JournalRecord[]} records */
+  #widen(records) {
+    const isTail = (records[0]?.offset ?? 1) > 1 && boundaryOf(records) === undefined;
+    if (!isTail || this.#chapterRecords === MAX_RECORDS) return false;
+    const wider = (JSON.stringify(records).length * MAX_RECORDS) / records.length;
+    if (wider > 2 * CHAPTER_CHARACTERS) return false;
+    this.#chapterRecords = MAX_RECORDS;
+    return true;
   }
 
   /**
@@ -153,12 +170,16 @@ export class Feed {
    * @param {JournalRecord[]} records
    */
   #fromBoundary(records) {
-    const boundary = records.findIndex(
-      (record) => !text(record.payload?.sessionUpdate).endsWith("_chunk"),
-    );
-    const isWorthIt = boundary > 0 && boundary < records.length * 0.9;
-    const kept = isWorthIt ? records.slice(boundary) : records;
+    const kept = records.slice(boundaryOf(records));
     this.first = kept[0]?.offset ?? this.first;
     return kept;
   }
+}
+
+/** The first record that continues no message, unless little follows it. @param {JournalRecord[]} records */
+function boundaryOf(records) {
+  const index = records.findIndex(
+    (record) => !text(record.payload?.sessionUpdate).endsWith("_chunk"),
+  );
+  return index >= 0 && index < records.length * 0.9 ? index : undefined;
 }
