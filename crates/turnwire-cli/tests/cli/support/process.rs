@@ -2,6 +2,7 @@
 
 use std::{
     io::{Read, Write},
+    os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     thread::{self, JoinHandle},
 };
@@ -23,6 +24,15 @@ pub trait Launch {
 
 impl Launch for Command {
     fn start(&mut self) -> Running {
+        // A suite that runs under `nohup` would pass that on.
+        #[allow(unsafe_code)]
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe {
+            self.pre_exec(|| {
+                libc::signal(libc::SIGHUP, libc::SIG_DFL);
+                Ok(())
+            });
+        }
         let mut child = self.spawn().unwrap();
         // The command would keep the child's ends of pipes and terminals open.
         self.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
