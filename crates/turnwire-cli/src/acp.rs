@@ -30,7 +30,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Status> {
-    if options.host.url().is_some() {
+    if options.host.is_given() {
         return run_remotely(options).await;
     }
     let agent = AgentSpec::resolve_if_any(&options.agent, &Config::load()?)?;

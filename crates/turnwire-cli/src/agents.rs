@@ -76,7 +76,7 @@ impl AgentSpec {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).envs(&self.env).env_remove("TURNWIRE_TOKEN");
+        turnwire::transport::hide_secrets(command.args(&self.words[1..]).envs(&self.env));
         command
     }
 }

@@ -59,11 +59,14 @@ pub enum Command {
     /// Be an agent with durable sessions, for an editor to launch
     #[command(after_help = "Example: turnwire acp -- claude-agent-acp")]
     Acp(crate::acp::Options),
-    /// Offer this machine's sessions over WebSocket and HTTP
-    Serve(crate::serve::Options),
+    /// Offer this machine's sessions over WebSocket and HTTP, or join it to a cluster
+    Serve(Box<crate::serve::Options>),
     /// Make, list and revoke the tokens that `serve` asks for
     #[command(subcommand)]
     Token(crate::token::Command),
+    /// List, drain and forget the machines of a cluster
+    #[command(subcommand)]
+    Node(crate::cluster::Command),
     /// Own one agent and its sessions. The other commands start this
     #[command(hide = true)]
     Keeper,
@@ -130,7 +133,7 @@ pub struct RunOptions {
 impl RunOptions {
     /// On another machine, every session is.
     pub fn is_durable(&self) -> bool {
-        self.session.is_some() || self.host.url().is_some()
+        self.session.is_some() || self.host.is_given()
     }
 }
 

@@ -5,6 +5,7 @@ mod acp;
 mod agents;
 mod approval;
 mod args;
+mod cluster;
 mod config;
 mod demo;
 mod exit;
@@ -54,8 +55,9 @@ async fn dispatch(command: Command) -> anyhow::Result<Status> {
         Command::Run(options) => run::run(*options).await,
         Command::Sessions(command) => command.run().await,
         Command::Acp(options) => acp::run(options).await,
-        Command::Serve(options) => serve::run(options).await,
+        Command::Serve(options) => serve::run(*options).await,
         Command::Token(command) => token::run(command).await,
+        Command::Node(command) => cluster::run(command).await,
         Command::Keeper => host::keep().await,
         Command::DemoAgent => {
             turnwire::agent::serve_stdio(demo::Demo::default()).await?;

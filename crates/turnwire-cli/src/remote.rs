@@ -24,6 +24,9 @@ pub struct HostChoice {
     /// How the far side's shell runs turnwire, over ssh
     #[arg(long, value_name = "COMMAND", env = "TURNWIRE_REMOTE_COMMAND")]
     remote_command: Option<String>,
+    /// In a cluster, the node for a new session. Without it, the least loaded that has the agent
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
 }
 
 pub enum Remote {
@@ -32,6 +35,11 @@ pub enum Remote {
 }
 
 impl HostChoice {
+    /// Whether an option asks for another machine, rightly or not.
+    pub fn is_given(&self) -> bool {
+        self.url().is_some() || self.node.is_some()
+    }
+
     pub fn url(&self) -> Option<&str> {
         self.host.as_deref().map(str::trim).filter(|url| !["", "local"].contains(url))
     }
@@ -53,6 +61,9 @@ impl HostChoice {
         agent: Option<&AgentChoice>,
         after_agent: &[String],
     ) -> anyhow::Result<Option<Remote>> {
+        if self.node.is_some() && self.url().is_none_or(|url| url.starts_with("ssh://")) {
+            return Err(Usage("--node needs --host with a server of the cluster".into()).into());
+        }
         let Some(url) = self.url() else { return Ok(None) };
         let usage = |error: turnwire::CloseReason| Usage(format!("--host: {error}"));
         let name = agent.and_then(|agent| agent.name.as_deref());
@@ -83,6 +94,7 @@ impl HostChoice {
         })?;
         let mut endpoint =
             name.into_iter().fold(endpoint, |endpoint, name| endpoint.query("agent", name));
+        endpoint = self.node.iter().fold(endpoint, |endpoint, node| endpoint.query("node", node));
         if let Some(token) =
             std::env::var("TURNWIRE_TOKEN").ok().filter(|token| !token.trim().is_empty())
         {

@@ -1,14 +1,15 @@
 //! `turnwire serve`: this machine's sessions on the network.
 
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf};
+use std::{collections::BTreeMap, io::IsTerminal, net::SocketAddr, path::PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, bail};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
 use turnwire::remote::ServerLimits;
 use turnwire_host::{
+    cluster::{Node, NodeOptions},
     server::{Server, Tls, listen},
     tokens::{Scope, Tokens},
 };
@@ -16,16 +17,17 @@ use turnwire_host::{
 use crate::{
     agents::{self, AgentSpec},
     args::AgentChoice,
+    cluster::BusChoice,
     config::Config,
     exit::{Status, Usage},
-    home, host, token,
+    home, host, render, token,
 };
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The address to listen on
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
-    listen: String,
+    /// The address to listen on [default: 127.0.0.1:7420, and with --nats none]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
     /// A PEM certificate chain. Off loopback, this or --behind-proxy is needed
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -46,75 +48,124 @@ pub struct Options {
     max_connections: u32,
     #[command(flatten)]
     agent: AgentChoice,
+    #[command(flatten)]
+    bus: BusChoice,
+    /// Join the cluster under this name, and offer it the agent given here and those of config.toml
+    #[arg(long, value_name = "NAME", requires = "nats", value_parser = node_name)]
+    node: Option<String>,
+    /// Take no new session with this many live ones
+    #[arg(long, value_name = "N", default_value_t = 32, requires = "node")]
+    capacity: u32,
 }
 
+const USUAL_ADDRESS: &str = "127.0.0.1:7420";
+
 pub async fn run(options: Options) -> anyhow::Result<Status> {
+    if options.bus.nats.is_some() && options.node.is_none() {
+        return Err(Usage("--nats or TURNWIRE_NATS needs --node NAME".into()).into());
+    }
     let config = Config::load()?;
     let default_agent = AgentSpec::resolve_if_any(&options.agent, &config)?;
-    let named = agents::names(&config).into_iter().map(|name| {
-        let agent = AgentSpec::resolve(
-            &AgentChoice { name: Some(name.into()), command: Vec::new() },
-            &config,
-        )?;
-        anyhow::Ok((name.to_owned(), host::launch(&agent)?))
+    let default_agent = default_agent.as_ref().map(host::launch).transpose()?;
+    // A node offers only what it was told to, since the others may not be installed on it.
+    let names = match options.node {
+        Some(_) => config
+            .agent_names()
+            .chain(options.agent.name.as_deref())
+            .chain(config.default_agent())
+            .collect(),
+        None => agents::names(&config),
+    };
+    let agents = names.into_iter().map(|name| {
+        let choice = AgentChoice { name: Some(name.into()), command: Vec::new() };
+        anyhow::Ok((name.to_owned(), host::launch(&AgentSpec::resolve(&choice, &config)?)?))
     });
-    let agents = named.collect::<Result<_, _>>()?;
-    let tls = options
-        .tls_cert
-        .as_ref()
-        .zip(options.tls_key.as_ref())
-        .map(|(chain, key)| Tls::load(chain, key));
+    let agents: BTreeMap<_, _> = agents.collect::<Result<_, _>>()?;
+    let tls = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
+    let tls = tls.map(|(chain, key)| Tls::load(chain, key));
     let tls = tls.transpose().map_err(|error| Usage(error.to_string()))?;
-    let address = address(&options).await?;
+    let listener = bind(&options).await?;
 
-    let state = home::state_dir()?;
+    let (state, host) = (home::state_dir()?, host::local()?);
     let is_first = !Tokens::exist(&state);
     let mut tokens = Tokens::open(&state).context("could not open this host's key")?;
     for key in &options.trust {
         tokens.trust(key).map_err(|error| Usage(format!("--trust: {error}")))?;
     }
+    let metrics = metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
+    let node = match options.node {
+        Some(name) => {
+            let (host, tokens, capacity) = (host.clone(), tokens.clone(), options.capacity);
+            let (default_agent, agents) = (default_agent.clone(), agents.clone());
+            let node = NodeOptions { name, state, host, tokens, default_agent, agents, capacity };
+            Some(join(&options.bus, node).await?)
+        }
+        None => None,
+    };
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let listener = TcpListener::bind(address)
-        .await
-        .with_context(|| format!("could not listen on {address}"))?;
-    announce(listener.local_addr()?, tls.is_some(), is_first.then_some(&tokens))?;
-
-    let metrics = metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
+    if let Some(listener) = &listener {
+        announce(listener.local_addr()?, tls.is_some(), is_first.then_some(&tokens))?;
+    } else if options.trust.is_empty() {
+        render::tell("without --trust KEY, only tokens that were made here reach this node");
+    }
+    let max_connections = options.max_connections as usize;
     let server = Server {
-        host: host::local()?,
+        host,
         tokens,
-        default_agent: default_agent.as_ref().map(host::launch).transpose()?,
+        default_agent,
         agents,
         origins: options.origin,
-        limits: ServerLimits {
-            max_connections: options.max_connections as usize,
-            ..ServerLimits::default()
-        },
+        limits: ServerLimits { max_connections, ..ServerLimits::default() },
         metrics: Box::new(move || metrics.render()),
+    };
+    let serving = async {
+        match (listener, &node) {
+            (Some(listener), None) => listen(listener, tls, server.router()).await,
+            (Some(listener), Some(node)) => {
+                listen(listener, tls, server.router_in(node.clone())).await
+            }
+            (None, _) => std::future::pending().await,
+        }
     };
     // Leaving ends no turn: the keepers go on, and clients attach again.
     tokio::select! {
-        () = listen(listener, tls, server.router()) => {}
+        () = serving => {}
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }
     Ok(Status::Success)
 }
 
-async fn address(options: &Options) -> Result<SocketAddr, Usage> {
-    let found =
-        tokio::net::lookup_host(&options.listen).await.ok().and_then(|mut found| found.next());
+async fn join(bus: &BusChoice, options: NodeOptions) -> anyhow::Result<Node> {
+    let name = options.name.clone();
+    let joined = Node::join(bus.connect().await?, options).await;
+    let node = joined.map_err(|error| anyhow!("could not join the cluster: {error}"))?;
+    render::tell(format_args!("joined the cluster as {name}"));
+    Ok(node)
+}
+
+fn node_name(text: &str) -> Result<String, &'static str> {
+    let fits = |it: char| it.is_alphanumeric() || "-_.".contains(it);
+    let is_valid = (1..=64).contains(&text.len()) && text.chars().all(fits);
+    is_valid.then(|| text.into()).ok_or("a name has 1 to 64 letters, digits, dots, - and _")
+}
+
+async fn bind(options: &Options) -> anyhow::Result<Option<TcpListener>> {
+    let usual = options.node.is_none().then_some(USUAL_ADDRESS);
+    let Some(wanted) = options.listen.as_deref().or(usual) else { return Ok(None) };
+    let found = tokio::net::lookup_host(wanted).await.ok().and_then(|mut found| found.next());
     let address = found.ok_or_else(|| {
-        Usage(format!("--listen: `{}` is no address; give one like 127.0.0.1:7420", options.listen))
+        Usage(format!("--listen: `{wanted}` is no address; give one like {USUAL_ADDRESS}"))
     })?;
     if !address.ip().is_loopback() && options.tls_cert.is_none() && !options.behind_proxy {
-        return Err(Usage(format!(
+        bail!(Usage(format!(
             "on {address}, tokens and sessions would cross the network in the clear. Give --tls-cert and \
              --tls-key, or --behind-proxy if a proxy or a tunnel encrypts them"
         )));
     }
-    Ok(address)
+    let listener = TcpListener::bind(address).await;
+    listener.map(Some).with_context(|| format!("could not listen on {address}"))
 }
 
 /// A token goes only to a terminal, never to a log.

@@ -16,7 +16,7 @@ pub enum Command {
         /// What it allows
         #[arg(long, default_value = "drive")]
         scope: ScopeChoice,
-        /// The only session that it reaches
+        /// The only session that it reaches. A cluster's is looked up with --host
         #[arg(long, value_name = "SESSION")]
         session: Option<String>,
         /// How long it works, such as 12h or 7d; 30 days by default
@@ -25,6 +25,8 @@ pub enum Command {
         /// Print a link to the server's page at this address, and its QR code, in place of the token
         #[arg(long, value_name = "URL", value_parser = page_address)]
         link: Option<String>,
+        #[command(flatten)]
+        host: crate::remote::HostChoice,
     },
     /// End a token. Its connections close within five seconds
     Revoke {
@@ -53,10 +55,10 @@ pub enum ScopeChoice {
 pub async fn run(command: Command) -> anyhow::Result<Status> {
     let tokens = Tokens::open(&home::state_dir()?).context("could not open this host's key")?;
     let output = match command {
-        Command::Create { scope, session, ttl, link } => {
+        Command::Create { scope, session, ttl, link, host } => {
             let scope = if matches!(scope, ScopeChoice::View) { Scope::View } else { Scope::Drive };
             let session = match session {
-                Some(named) => Some(crate::sessions::local_id(&named).await?),
+                Some(named) => Some(crate::sessions::id_of(&named, &host).await?),
                 None => None,
             };
             let (token, claims) = tokens.create(scope, session, ttl.unwrap_or(DEFAULT_LIFETIME))?;

@@ -8,6 +8,7 @@
 //! | [`gateway`] | shows one client one agent, and routes each session to its keeper |
 //! | [`Host`] | finds and starts keepers, and runs a gateway for each client |
 //! | `server`, `tokens` | put a host on the network, with the feature `server` |
+//! | `cluster` | joins hosts into one on NATS JetStream, with the feature `cluster` |
 //!
 //! An agent written in Rust can keep its own sessions:
 //!
@@ -15,6 +16,8 @@
 #![doc = include_str!("../examples/embedded.rs")]
 //! ```
 
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod gateway;
 mod host;
 pub mod journal;

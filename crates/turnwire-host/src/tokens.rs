@@ -22,6 +22,8 @@ use crate::{Access, journal::private_folder};
 /// Signed with each token but not sent, so that no other use of the key can make one.
 const PURPOSE: &[u8] = b"turnwire access 1";
 const MAX_TOKEN_BYTES: usize = 4096;
+/// How often a live connection's token is checked again.
+const RECHECK: Duration = Duration::from_secs(2);
 
 /// What a token allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,7 +177,30 @@ impl Tokens {
         let id = id.ok_or_else(|| {
             io::Error::other("that is neither a token nor an id from `turnwire token ls`")
         })?;
-        write_once(&private_folder(&self.folder.join("revoked"))?.join(&id), b"").map(|()| id)
+        self.revoke_id(&id).map(|()| id)
+    }
+
+    /// Revokes the token with this id, wherever it was made.
+    pub(crate) fn revoke_id(&self, id: &str) -> io::Result<()> {
+        let path = private_folder(&self.folder.join("revoked"))?.join(id);
+        if is_id(id) && !path.exists() { write_once(&path, b"") } else { Ok(()) }
+    }
+
+    /// The ids of the revoked tokens.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn revoked(&self) -> Vec<String> {
+        let files = fs::read_dir(self.folder.join("revoked")).into_iter().flatten().flatten();
+        files
+            .filter_map(|file| file.file_name().into_string().ok())
+            .filter(|id| is_id(id))
+            .collect()
+    }
+
+    /// Waits until a token that was checked earlier has expired or been revoked.
+    pub(crate) async fn lapse(&self, claims: &Claims) {
+        while self.still_holds(claims) {
+            tokio::time::sleep(RECHECK).await;
+        }
     }
 
     /// The tokens that were made here, oldest first.
@@ -206,7 +231,7 @@ fn paserk(key: &impl FormatAsPaserk) -> String {
 }
 
 /// Makes a private file whole and for good, unless it exists.
-fn write_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn write_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().expect("it is in a folder");
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(bytes)?;

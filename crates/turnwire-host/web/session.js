@@ -116,7 +116,8 @@ export class SessionView {
     select.replaceChildren(...modes);
     select.value = text(settings.modes?.currentModeId);
     select.hidden = !this.#mayDrive || modes.length === 0;
-    say(byId("problem"));
+    const behind = "This session's node is unreachable. This copy of its history may be behind.";
+    say(byId("problem"), snapshot.mayBeBehind ? behind : undefined);
     this.#showRunning();
     this.#watchTop();
   }

@@ -5,7 +5,7 @@ import { byId, duration, el } from "./dom.js";
 const MAX_ROWS = 300;
 const ORDER = ["waiting", "running"];
 
-/** @typedef {{sessionId: string, name: string | null, title: string | null, state: string, agent: string, cwd: string, updatedAt: number}} Listing */
+/** @typedef {{sessionId: string, name: string | null, title: string | null, state: string, agent: string, cwd: string, node?: string, updatedAt: number}} Listing */
 
 /** @param {Listing} session */
 export function titleOf(session) {
@@ -51,7 +51,7 @@ function row(session, chosen) {
   const texts = [
     titleOf(session),
     session.state,
-    `${session.agent} · ${folder}`,
+    [session.agent, folder, session.node].filter(Boolean).join(" · "),
     age < 120000 ? "now" : duration(age),
   ];
   link.href = addressOf(session.sessionId);

@@ -19,7 +19,7 @@
 //! | [`agent`] | the agent role |
 //! | [`transport`] | child processes, stdio, byte streams, and order over unordered carriers |
 //! | [`durable`] | the client's side of sessions that outlive their connections |
-//! | [`remote`] | ssh, and behind features WebSocket and Streamable HTTP as client and server |
+//! | [`remote`] | ssh, and behind features WebSocket, Streamable HTTP and NATS JetStream |
 //! | [`schema`] | ACP's types |
 //! | [`proto`] | the core with no I/O: [`Reassembly`](proto::Reassembly), [`Delivery`](proto::Delivery), the framer |
 //!

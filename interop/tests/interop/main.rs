@@ -1,5 +1,6 @@
 //! turnwire against the official SDKs and the official JSON Schema. See `docs/testing.md`.
 
+mod cluster;
 mod command;
 mod network;
 mod sdks;

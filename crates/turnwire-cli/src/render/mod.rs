@@ -7,6 +7,7 @@ mod inert;
 mod json;
 mod status;
 mod streams;
+mod table;
 mod tools;
 mod transcript;
 
@@ -25,6 +26,7 @@ use crate::exit::Status;
 use console::Console;
 pub use inert::{one_line, printable};
 use status::StatusLine;
+pub use table::table;
 use tools::ToolCalls;
 
 /// More would bury the turn.

@@ -187,6 +187,9 @@ fn opening(session: &Listing, mcp_servers: &[McpServer]) -> Json {
     object! { "sessionId": session.session_id, "cwd": session.cwd, "mcpServers": mcp_servers }
 }
 
+pub const MAY_BE_BEHIND: &str =
+    "this session's node is unreachable; this is the cluster's copy, and may be behind";
+
 /// The parameters of [`wire::CANCEL`].
 pub fn cancellation(session: &str, keys: &[String]) -> Json {
     object! { "sessionId": session, "keys": keys }

@@ -1,7 +1,6 @@
 //! `turnwire ls`.
 
 use std::{
-    fmt::Write as _,
     io::{self, IsTerminal, Write},
     time::{Duration, SystemTime},
 };
@@ -10,20 +9,19 @@ use turnwire::{
     Json,
     durable::wire::{Listing, State},
 };
-use unicode_width::UnicodeWidthStr;
 
 use super::link::Link;
 use crate::{
     exit::Status,
-    render::{self, one_line, printable},
+    render::{self, printable},
 };
 
 const HEADINGS: [&str; 8] =
     ["ID", "NAME", "AGENT", "STATE", "ACTIVE", "SIZE", "DIRECTORY", "TITLE"];
 const MAX_AGENT_CHARACTERS: usize = 24;
 const MAX_TITLE_CHARACTERS: usize = 40;
-/// A longer cell pushes only its own row aside.
-const MAX_COLUMN_WIDTH: usize = 48;
+/// Where a cluster's listing has one more.
+const NODE_COLUMN: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -56,43 +54,34 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
 }
 
 fn table(sessions: &[Listing]) -> String {
-    let rows: Vec<_> =
-        [HEADINGS.map(String::from)].into_iter().chain(sessions.iter().map(row)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..HEADINGS.len()).map(|it| width(it).min(MAX_COLUMN_WIDTH)).collect();
-    let mut text = String::new();
-    for row in &rows {
-        for (cell, width) in row.iter().zip(&widths) {
-            _ = write!(text, "{cell}{:1$}", "", width.saturating_sub(cell.width()) + 2);
-        }
-        text.truncate(text.trim_end_matches(' ').len());
-        text.push('\n');
+    let mut headings = HEADINGS.to_vec();
+    if sessions.iter().any(|session| session.node.is_some()) {
+        headings.insert(NODE_COLUMN, "NODE");
     }
-    text
+    render::table(&headings, sessions.iter().map(row))
 }
 
-fn row(session: &Listing) -> [String; 8] {
+fn row(session: &Listing) -> Vec<String> {
     let state = match session.state {
         _ if session.error.is_some() => "unreadable",
         State::Idle => "idle",
         State::Running => "running",
         State::Waiting => "waiting",
         State::Stopped => "stopped",
+        State::Unreachable => "unreachable",
     };
-    [
-        cell(&session.session_id),
-        cell(session.name.as_deref().unwrap_or("-")),
-        cut(cell(&session.agent), MAX_AGENT_CHARACTERS),
+    let mut row = vec![
+        session.session_id.clone(),
+        session.name.clone().unwrap_or("-".into()),
+        cut(session.agent.clone(), MAX_AGENT_CHARACTERS),
         state.into(),
         ago(age(session)),
         size(session.bytes),
-        cell(&session.cwd),
-        cut(cell(session.title.as_deref().unwrap_or_default()), MAX_TITLE_CHARACTERS),
-    ]
-}
-
-fn cell(text: &str) -> String {
-    printable(&one_line(text)).replace('\t', " ")
+        session.cwd.clone(),
+        cut(session.title.clone().unwrap_or_default(), MAX_TITLE_CHARACTERS),
+    ];
+    row.splice(NODE_COLUMN..NODE_COLUMN, session.node.clone());
+    row
 }
 
 fn cut(text: String, characters: usize) -> String {

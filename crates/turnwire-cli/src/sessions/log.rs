@@ -9,7 +9,11 @@ use turnwire::{
     proto::object,
 };
 
-use super::{link::Link, quoted, transcript::Transcript};
+use super::{
+    link::{Link, MAY_BE_BEHIND},
+    quoted,
+    transcript::Transcript,
+};
 use crate::{
     exit::Status,
     render::{Ending, Screen},
@@ -91,7 +95,9 @@ async fn print(
                 }
             }
             Event::CaughtUp(snapshot) if awaited.is_none() => {
-                if !snapshot.requests.is_empty() {
+                if snapshot.may_be_behind {
+                    screen.warn(MAY_BE_BEHIND);
+                } else if !snapshot.requests.is_empty() {
                     screen.warn(waits());
                 }
                 if !options.follow && !options.wait {

@@ -67,6 +67,7 @@ pub async fn cancel(options: Cancel) -> anyhow::Result<Status> {
     let mut link = Link::open(&options.host)?;
     let session = link.resolve(&options.session).await?;
     let snapshot = link.snapshot(&session).await?;
+    anyhow::ensure!(!snapshot.may_be_behind, "this session's node is unreachable");
     let keys = snapshot.running.into_iter().chain(snapshot.queued);
     let mut keys: Vec<_> = keys.take(if options.queued { usize::MAX } else { 1 }).collect();
     if keys.is_empty() {
@@ -136,6 +137,20 @@ pub async fn remove(options: Remove) -> anyhow::Result<Status> {
         render::tell(format_args!("deleted {}", counted(deleted, "session")));
     }
     Ok(if deleted == sessions.len() { Status::Success } else { Status::Failure })
+}
+
+/// Waits until no session of this machine has an open turn.
+pub async fn await_turns() -> anyhow::Result<()> {
+    let (mut link, mut last_said) = (Link::open(&Default::default())?, 0);
+    loop {
+        let open = link.list().await?.iter().filter(|it| has_open_turn(it)).count();
+        if open == 0 {
+            return Ok(());
+        } else if std::mem::replace(&mut last_said, open) != open {
+            render::tell(format_args!("waiting for {}; see `turnwire ls`", counted(open, "turn")));
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 fn has_open_turn(session: &Listing) -> bool {

@@ -11,6 +11,7 @@ pub mod run;
 mod transcript;
 
 use crate::exit::Status;
+pub use manage::await_turns;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,9 +43,9 @@ impl Command {
     }
 }
 
-/// The id of the session on this machine that the user means.
-pub async fn local_id(session: &str) -> anyhow::Result<String> {
-    Ok(link::Link::open(&Default::default())?.resolve(session).await?.session_id)
+/// The id of the session that the user means.
+pub async fn id_of(session: &str, host: &crate::remote::HostChoice) -> anyhow::Result<String> {
+    Ok(link::Link::open(host)?.resolve(session).await?.session_id)
 }
 
 /// A name or an id as it would be typed at a shell.

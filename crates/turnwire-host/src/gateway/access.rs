@@ -40,16 +40,17 @@ impl Access {
         self.session.as_deref().is_none_or(|own| own == session)
     }
 
+    pub(crate) fn may_notify(&self, method: &str) -> bool {
+        method == "$/cancel_request" || !self.is_restricted()
+    }
+
     /// A forbidden session looks like an unknown one.
-    pub(super) fn check(&self, method: &str, params: &Json) -> Result<(), RpcError> {
+    pub(crate) fn check(&self, method: &str, params: &Json) -> Result<(), RpcError> {
         if !self.is_restricted() {
             return Ok(());
         }
         if !(READING.contains(&method) || (self.may_drive && DRIVING.contains(&method))) {
-            return Err(RpcError::new(
-                RpcError::METHOD_NOT_FOUND,
-                "This token does not allow that",
-            ));
+            return Err(not_allowed());
         }
         match wire::session_of(params) {
             Some(session) if !self.reaches(&session) => Err(RpcError::unknown_session(&session)),
@@ -59,4 +60,8 @@ impl Access {
             _ => Ok(()),
         }
     }
+}
+
+pub(crate) fn not_allowed() -> RpcError {
+    RpcError::new(RpcError::METHOD_NOT_FOUND, "This token does not allow that")
 }

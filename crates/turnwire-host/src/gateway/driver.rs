@@ -17,8 +17,7 @@ use turnwire::{
 
 use super::{Effect, Gateway, LinkId, Query, Visitor};
 use crate::{
-    Host,
-    host::{Frames, frames},
+    host::{Frames, Sessions, frames},
     journal::Stored,
 };
 
@@ -48,7 +47,11 @@ impl Drop for Outboxes {
 }
 
 /// Serves a client that has opted in to the extension, until it leaves.
-pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) -> CloseReason {
+pub(crate) async fn run(
+    host: &dyn Sessions,
+    visitor: Visitor,
+    mut client: Transport,
+) -> CloseReason {
     let mut gateway = Gateway::new(visitor);
     let mut outboxes =
         Outboxes { client: Outbox::start_lean(client.writer), keepers: BTreeMap::new() };
@@ -79,6 +82,9 @@ pub(crate) async fn run(host: &Host, visitor: Visitor, mut client: Transport) ->
                             )
                         })
                         .boxed(),
+                ),
+                Effect::Resolve(id, params) => running.push(
+                    async move { Outcome::Computed(id, host.directory(params).await) }.boxed(),
                 ),
                 Effect::Ask(query) => running.push(
                     async move {

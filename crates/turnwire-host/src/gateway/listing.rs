@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use turnwire::{Json, proto::object};
 
 use super::Visitor;
-use crate::journal::Stored;
+use crate::{Launch, journal::Stored};
 
 /// Our sessions come whole on the first page, and the agent's cursor pages through the rest.
 pub(super) fn merge(
@@ -33,7 +33,10 @@ pub(super) fn merge(
 pub(super) fn is_visitors(stored: &Stored, visitor: &Visitor) -> bool {
     let agent = &stored.summary.agent;
     visitor.launch.as_ref().filter(|_| visitor.may_create()).is_none_or(|own| {
-        own.command == agent.command || (own.name.is_some() && own.name == agent.name)
+        // A cluster's nodes each have their own default agent.
+        *own == Launch::default()
+            || own.command == agent.command
+            || (own.name.is_some() && own.name == agent.name)
     })
 }
 

@@ -4,13 +4,13 @@
 //! rules, with no I/O; [`Host::serve`](crate::Host::serve) runs it.
 
 mod access;
-mod directory;
 mod driver;
 mod from_keeper;
 mod greeting;
 mod listing;
 #[cfg(feature = "server")]
 mod render;
+mod visitor;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
@@ -20,48 +20,17 @@ use turnwire::{
     proto::{Batch, Id, Malformed, Message, RequestTable, Telemetry, object},
 };
 
-use crate::{Environment, Launch, journal::Stored, keeper::Introduction};
+use crate::{journal::Stored, keeper::Introduction};
 pub use access::Access;
+#[cfg(feature = "cluster")]
+pub(crate) use access::not_allowed;
 pub(crate) use driver::run;
 pub use greeting::LOGIN_MARKER;
+pub use visitor::Visitor;
 
 const MAX_PENDING: usize = 4096;
 const MAX_COMPUTING: usize = 4;
 const MAX_LINKS: usize = 256;
-
-/// Who a gateway's client is.
-#[derive(Clone, Debug)]
-pub struct Visitor {
-    /// The agent for its new sessions. Without one it reaches only those that exist.
-    pub launch: Option<Launch>,
-    /// For the agents that it starts or revives.
-    pub environment: std::sync::Arc<Environment>,
-    /// Its rights.
-    pub access: Access,
-    /// Whether its files are the agent's, so that it may offer `fs/*`.
-    pub shares_files: bool,
-    /// Whether it started us as a command, which it can run again for a terminal login.
-    pub has_terminal: bool,
-}
-
-impl Visitor {
-    /// The user of this process, with its environment.
-    pub fn local(launch: Option<Launch>) -> Self {
-        let environment =
-            std::env::vars_os().filter(|(name, _)| name != "TURNWIRE_TOKEN").collect();
-        Self {
-            launch,
-            environment: std::sync::Arc::new(environment),
-            access: Access::FULL,
-            shares_files: true,
-            has_terminal: true,
-        }
-    }
-
-    fn may_create(&self) -> bool {
-        self.launch.is_some() && !self.access.is_restricted()
-    }
-}
 
 /// Names one of a gateway's links to keepers.
 pub type LinkId = u64;
@@ -79,6 +48,8 @@ pub enum Effect {
     /// Serve a request that needs no session, off the runtime's threads:
     /// [`Gateway::handle_computed`].
     Compute(Id, fn(&Json) -> Result<Json, RpcError>, Json),
+    /// Serve `_turnwire/directory`: [`Gateway::handle_computed`].
+    Resolve(Id, Json),
 }
 
 /// A client's request that the host serves without an attachment.
@@ -94,7 +65,8 @@ pub struct Query {
 }
 
 /// What a [`Query`] needs. Each is answered with a list of sessions, perhaps empty.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Question {
     /// All sessions, the latest first.
     List,
@@ -238,9 +210,11 @@ impl Gateway {
         let session = wire::session_of(&params).filter(|_| method != "session/new");
         let question = match (method.as_str(), &session) {
             ("session/list", _) if self.home.is_none() => Question::List,
-            (wire::DIRECTORY, _) => return self.compute(id, directory::resolve, params),
+            (wire::DIRECTORY, _) => return self.compute(Effect::Resolve(id.clone(), params)),
             #[cfg(feature = "server")]
-            (wire::RENDER, _) => return self.compute(id, render::render, params),
+            (wire::RENDER, _) => {
+                return self.compute(Effect::Compute(id.clone(), render::render, params));
+            }
             (wire::LIST, _) => Question::List,
             (wire::FIND, _) => Question::Find(params.decode()?),
             (wire::STOP, Some(session)) => {
@@ -262,6 +236,7 @@ impl Gateway {
                     Some(session) => self.link_for(session)?,
                     None => self.home()?,
                 };
+                self.home.take_if(|_| method == "session/new" && self.visitor.spreads_sessions);
                 self.send(link, Pending { id: id.clone(), method, params, session });
                 return Ok(());
             }
@@ -308,7 +283,9 @@ impl Gateway {
                     |link: &Link| link.pending.iter().any(|it| Some(&it.id) == target.as_ref());
                 self.links.iter().find(|(_, link)| has_it(link)).map(|(id, _)| *id)
             }
-            _ if method.starts_with("_turnwire/") || self.visitor.access.is_restricted() => None,
+            _ if method.starts_with("_turnwire/") || !self.visitor.access.may_notify(method) => {
+                None
+            }
             _ => wire::session_of(params)
                 .map_or(self.home, |session| self.routes.get(&session).copied()),
         };
@@ -317,17 +294,12 @@ impl Gateway {
         }
     }
 
-    fn compute(
-        &mut self,
-        id: &Id,
-        work: fn(&Json) -> Result<Json, RpcError>,
-        params: Json,
-    ) -> Result<(), RpcError> {
+    fn compute(&mut self, work: Effect) -> Result<(), RpcError> {
         if self.computing >= MAX_COMPUTING {
             return Err(RpcError::internal("Too many such requests await a response"));
         }
         self.computing += 1;
-        self.effects.push_back(Effect::Compute(id.clone(), work, params));
+        self.effects.push_back(work);
         Ok(())
     }
 
@@ -391,15 +363,11 @@ impl Gateway {
                 "This connection has 256 sessions loaded; close some first",
             ));
         }
-        let Visitor { launch, environment, access, .. } = &self.visitor;
         let introduction = Introduction {
-            version: wire::VERSION,
             initialize: self.initialize.clone(),
             authenticate: self.authenticate.clone(),
-            launch: launch.clone().filter(|_| session.is_none()),
-            environment: if access.may_drive { environment.to_vec() } else { Vec::new() },
-            may_drive: access.may_drive,
-            is_restricted: access.is_restricted(),
+            launch: self.visitor.launch.clone().filter(|_| session.is_none()),
+            ..self.visitor.introduction()
         };
         self.last_link += 1;
         self.links.insert(self.last_link, Link::default());

@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use turnwire::Transport;
+use turnwire::{Transport, transport::hide_secrets};
 
 use super::{keepers::Keepers, socket::Sockets};
 use crate::{
@@ -46,7 +46,8 @@ impl Keepers for Detached {
         // The shell leaves at once, so an editor that kills its children's children misses the keeper.
         let mut shell = tokio::process::Command::new("/bin/sh");
         shell.args(["-c", r#"exec 3<&0; "$@" <&3 3<&- &"#, "sh"]).args(&self.command);
-        shell.env(SOCKET_VARIABLE, &name).env_remove("TURNWIRE_TOKEN").process_group(0);
+        shell.env(SOCKET_VARIABLE, &name).process_group(0);
+        hide_secrets(shell.as_std_mut());
         let started =
             shell.stdin(listener).stdout(Stdio::null()).stderr(Stdio::null()).status().await;
         started.map(|_| link).inspect_err(|_| self.sockets.remove(&name))

@@ -10,7 +10,7 @@ use turnwire::{
     proto::{Batch, Message, object},
 };
 
-use super::{Host, links};
+use super::{Host, Sessions, directory, links};
 use crate::{
     gateway::Question,
     journal::{self, JournalError, Stored},
@@ -40,9 +40,9 @@ enum Found {
     Unkept(Stored),
 }
 
-impl Host {
-    /// A link to this session's keeper, or to a new one.
-    pub(crate) async fn link(
+#[async_trait]
+impl Sessions for Host {
+    async fn link(
         &self,
         session: Option<&str>,
         introduction: &Introduction,
@@ -61,6 +61,30 @@ impl Host {
         introduce(link, introduction).await.map_err(|error| failed(&error.message))
     }
 
+    async fn answer(&self, question: Question) -> Result<Vec<Stored>, RpcError> {
+        match question {
+            Question::List => self.list().await.map_err(RpcError::internal),
+            Question::Find(wanted) => self.find(&wanted).await.map_err(RpcError::internal),
+            Question::Stop(session, force) => {
+                self.end(&session, wire::STOP, force).await.map(|()| Vec::new())
+            }
+            Question::Delete(session) => {
+                let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
+                match self.end(&session, "session/delete", false).await {
+                    Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
+                    _ => Ok(stored.into_iter().collect()),
+                }
+            }
+        }
+    }
+
+    async fn directory(&self, params: Json) -> Result<Json, RpcError> {
+        let resolved = tokio::task::spawn_blocking(move || directory::resolve(&params)).await;
+        resolved.map_err(RpcError::internal)?
+    }
+}
+
+impl Host {
     async fn find_keeper(
         &self,
         session: &str,
@@ -96,23 +120,6 @@ impl Host {
                 return Ok(Found::Deaf(stored, RpcError::internal(why)));
             }
             sleep(PAUSE).await;
-        }
-    }
-
-    pub(crate) async fn answer(&self, question: Question) -> Result<Vec<Stored>, RpcError> {
-        match question {
-            Question::List => self.list().await.map_err(RpcError::internal),
-            Question::Find(wanted) => self.find(&wanted).await.map_err(RpcError::internal),
-            Question::Stop(session, force) => {
-                self.end(&session, wire::STOP, force).await.map(|()| Vec::new())
-            }
-            Question::Delete(session) => {
-                let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
-                match self.end(&session, "session/delete", false).await {
-                    Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
-                    _ => Ok(stored.into_iter().collect()),
-                }
-            }
         }
     }
 
@@ -154,14 +161,7 @@ impl Host {
         if exact.is_some() || wanted.name_only || wanted.session.is_empty() {
             return Ok(exact.into_iter().collect());
         }
-        let (named, others): (Vec<_>, Vec<_>) = self
-            .store
-            .list()
-            .await?
-            .into_iter()
-            .partition(|it| it.summary.name.as_ref() == Some(&wanted.session));
-        let prefixed = others.into_iter().filter(|it| it.summary.id.starts_with(&wanted.session));
-        Ok(if named.is_empty() { prefixed.collect() } else { named })
+        Ok(loose_matches(self.store.list().await?, &wanted.session))
     }
 
     /// Stops or deletes a session, through its keeper if it has one. That works on a keeper of any
@@ -235,6 +235,14 @@ impl Host {
         process.end().await;
         Ok(())
     }
+}
+
+/// The sessions that have this name, or else whose ids start with it.
+pub(crate) fn loose_matches(sessions: Vec<Stored>, wanted: &str) -> Vec<Stored> {
+    let (named, others): (Vec<_>, Vec<_>) =
+        sessions.into_iter().partition(|it| it.summary.name.as_deref() == Some(wanted));
+    let prefixed = others.into_iter().filter(|it| it.summary.id.starts_with(wanted));
+    if named.is_empty() { prefixed.collect() } else { named }
 }
 
 async fn introduce(

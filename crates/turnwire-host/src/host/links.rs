@@ -8,7 +8,7 @@ use turnwire::{
     transport::{Frame, FrameReader, HOP_ALLOWANCE},
 };
 
-pub(super) const MAX_FRAME_BYTES: usize = Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE;
+pub(crate) const MAX_FRAME_BYTES: usize = Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE;
 
 /// A link's reads under its name, and last of all its close.
 pub(crate) type Frames<Name> = BoxStream<'static, (Name, Result<Vec<Frame>, CloseReason>)>;
@@ -35,7 +35,7 @@ pub(super) fn over(stream: tokio::net::UnixStream) -> Transport {
 }
 
 /// A link within this process.
-pub(super) fn pair() -> (Transport, Transport) {
+pub(crate) fn pair() -> (Transport, Transport) {
     let (mut near, mut far) = Transport::pair();
     near.reader.limit_frames(MAX_FRAME_BYTES);
     far.reader.limit_frames(MAX_FRAME_BYTES);

@@ -1,22 +1,22 @@
 //! A machine's sessions, and the ways in to them.
 
 mod detached;
+mod directory;
 mod embedded;
 mod keepers;
-mod links;
+pub(crate) mod links;
+mod sessions;
 mod socket;
 
 use std::{ffi::OsString, path::Path, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use turnwire::{
     CloseReason, Transport,
-    durable::{Connector, Presentation, Resumer, present, wire},
-    proto::Message,
+    durable::{Connector, Presentation},
 };
 
 use crate::{
-    Launch, Launcher, Visitor, gateway,
+    Launch, Launcher, Visitor,
     journal::{Folder, Store},
     keeper::Parts,
 };
@@ -25,7 +25,10 @@ pub use detached::KeeperProcess;
 pub(crate) use detached::allow_many_files;
 use embedded::Embedded;
 use keepers::Keepers;
+#[cfg(feature = "cluster")]
+pub(crate) use keepers::loose_matches;
 pub(crate) use links::{Frames, frames};
+pub(crate) use sessions::{Sessions, serve};
 use socket::Sockets;
 
 /// Finds and starts keepers, and runs a gateway for each client. Clones are the same host, and any
@@ -96,38 +99,17 @@ impl Host {
         visitor: Visitor,
         options: Presentation,
     ) -> Result<(), CloseReason> {
-        let (first, client) = links::peek(client).await;
-        match first.map(Message::parse) {
-            Some(Ok(Message::Request { params, .. })) if wire::own(&params).is_some() => {
-                Some(gateway::run(self, visitor, client).await)
-                    .filter(|it| *it != CloseReason::PeerClosed)
-                    .map_or(Ok(()), Err)
-            }
-            _ => present(client, Resumer::new(self.connector(visitor)), options).await,
-        }
+        serve(Arc::new(self.clone()), client, visitor, options).await
     }
 
     /// A way in for a [`Resumer`] of this process.
     pub fn connector(&self, visitor: Visitor) -> impl Connector + use<> {
-        Local { host: self.clone(), visitor }
-    }
-}
-
-struct Local {
-    host: Host,
-    visitor: Visitor,
-}
-
-#[async_trait]
-impl Connector for Local {
-    async fn connect(&self, _: bool) -> Result<Transport, CloseReason> {
-        let ((near, far), host, visitor) = (links::pair(), self.host.clone(), self.visitor.clone());
-        tokio::spawn(async move { gateway::run(&host, visitor, far).await });
-        Ok(near)
+        sessions::Local { sessions: Arc::new(self.clone()), visitor }
     }
 
-    fn is_local(&self) -> bool {
-        true
+    #[cfg(feature = "cluster")]
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.store
     }
 }
 

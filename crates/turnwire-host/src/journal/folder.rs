@@ -27,7 +27,10 @@ const LOCK_TRIES: u32 = 10;
 /// Journals in SQLite files under one folder, private to the user. Nothing is made before the
 /// first session is.
 #[derive(Clone, Debug)]
-pub struct Folder(Arc<Path>);
+pub struct Folder {
+    root: Arc<Path>,
+    has_copies: bool,
+}
 
 struct Locked {
     place: Place,
@@ -45,7 +48,12 @@ struct Place {
 impl Folder {
     /// The store under `root`.
     pub fn new(root: impl AsRef<Path>) -> Self {
-        Self(root.as_ref().into())
+        Self { root: root.as_ref().into(), has_copies: false }
+    }
+
+    /// One for copies of another machine's journals.
+    pub fn of_copies(root: impl AsRef<Path>) -> Self {
+        Self { has_copies: true, ..Self::new(root) }
     }
 
     /// The path of a keeper's socket.
@@ -57,30 +65,32 @@ impl Folder {
 
     /// Makes a private folder under the root.
     fn private(&self, name: &str) -> io::Result<PathBuf> {
-        private_folder(&self.0.join(name))
+        private_folder(&self.root.join(name))
     }
 
     /// An id is never used as a path.
     fn place(&self, id: &str) -> Place {
-        Place { store: self.clone(), path: self.0.join("sessions").join(digest(&[id])) }
+        Place { store: self.clone(), path: self.root.join("sessions").join(digest(&[id])) }
     }
 
     fn name_link(&self, cwd: &str, name: &str) -> PathBuf {
-        self.0.join("names").join(digest(&[cwd, name]))
+        self.root.join("names").join(digest(&[cwd, name]))
     }
 
     fn find_named(&self, cwd: &str, name: &str) -> Option<Stored> {
         let folder = self.name_link(cwd, name).read_link().ok()?;
-        let stored =
-            Place { store: self.clone(), path: self.0.join("sessions").join(folder.file_name()?) }
-                .stored()?;
+        let stored = Place {
+            store: self.clone(),
+            path: self.root.join("sessions").join(folder.file_name()?),
+        }
+        .stored()?;
         (stored.summary.cwd == cwd && stored.summary.name.as_deref() == Some(name))
             .then_some(stored)
     }
 
     fn create_now(&self, summary: &Summary) -> Result<Locked, JournalError> {
         let place = self.place(&summary.id);
-        let failed = |error| io_error(&self.0, error);
+        let failed = |error| io_error(&self.root, error);
         let sessions = self.private("sessions").map_err(failed)?;
         // Made aside and then moved, so that nobody sees a session that is half there.
         let draft = tempfile::Builder::new()
@@ -127,9 +137,9 @@ impl Folder {
     }
 
     fn list_now(&self) -> Result<Vec<Stored>, JournalError> {
-        let entries = match fs::read_dir(self.0.join("sessions")) {
+        let entries = match fs::read_dir(self.root.join("sessions")) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(|error| io_error(&self.0, error))?,
+            entries => entries.map_err(|error| io_error(&self.root, error))?,
         };
         let folders = entries
             .flatten()
@@ -272,6 +282,10 @@ impl Store for Folder {
         let store = self.clone();
         blocking(move || store.list_now()).await
     }
+
+    fn has_copies(&self) -> bool {
+        self.has_copies
+    }
 }
 
 #[async_trait]
@@ -342,7 +356,7 @@ fn private(mode: u32) -> fs::Permissions {
     std::os::unix::fs::PermissionsExt::from_mode(mode)
 }
 
-fn digest(parts: &[&str]) -> String {
+pub(crate) fn digest(parts: &[&str]) -> String {
     format!("{:.32x}", Sha256::digest(parts.join("\0")))
 }
 

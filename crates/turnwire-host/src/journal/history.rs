@@ -49,6 +49,8 @@ pub struct History {
     pub(crate) created: Created,
     /// The last offset, when it was read from a journal.
     pub(crate) head: u64,
+    /// Whether that journal is a copy of one on another machine.
+    pub(crate) is_copy: bool,
     pub(crate) settings: Settings,
     commands: Option<Json>,
     title: Option<String>,
@@ -192,7 +194,8 @@ impl History {
             requests: self.questions.values().cloned().collect(),
             commands: self.commands.clone(),
             children: self.children.iter().cloned().collect(),
-            may_drive,
+            may_drive: may_drive && !self.is_copy,
+            may_be_behind: self.is_copy,
             prompt_capabilities: self.created.prompt_capabilities.clone(),
         }
     }

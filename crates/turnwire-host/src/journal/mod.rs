@@ -17,6 +17,8 @@ use async_trait::async_trait;
 use turnwire::RpcError;
 
 pub use folder::Folder;
+#[cfg(feature = "cluster")]
+pub(crate) use folder::digest;
 #[cfg(feature = "server")]
 pub(crate) use folder::private_folder;
 pub use history::{Created, History};
@@ -49,6 +51,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// Every session, in no order.
     async fn list(&self) -> Result<Vec<Stored>, JournalError>;
+
+    /// Whether its journals are copies of another machine's, which no record may be added to.
+    fn has_copies(&self) -> bool {
+        false
+    }
 }
 
 /// A locked journal. Dropping it releases the lock.

@@ -16,6 +16,13 @@ pub(crate) async fn take_over(
     keeper: Option<KeeperAddress>,
 ) -> Result<Claimed, JournalError> {
     let Claimed { journal, mut history, summary } = store.claim(id).await?;
+    if store.has_copies() {
+        // What is open in a copy may yet end in the original.
+        history.is_copy = true;
+        let summary = Summary { keeper, ..history.summary(history.head) };
+        journal.append(Vec::new(), Some(summary.clone())).await?;
+        return Ok(Claimed { journal, history, summary });
+    }
     if let Some(orphan) = &summary.agent_process {
         orphan.end_group().await;
     }

@@ -51,6 +51,29 @@ impl Segment {
     }
 }
 
+/// Segments as text, for a copy on another machine: each is a line of `first last landmark`, and
+/// then its own lines.
+impl Segment {
+    pub(crate) fn write_copy(&self, out: &mut Batch) {
+        out.push_parts(&[&format!("{} {} {}", self.first, self.last, self.is_landmark)]);
+        self.text.split_terminator('\n').for_each(|line| out.push_parts(&[line]));
+    }
+
+    /// `None` unless the text is whole segments.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn read_copies(text: &str) -> Option<Vec<Self>> {
+        let (mut lines, mut segments) = (text.split_inclusive('\n'), Vec::new());
+        while let Some(heading) = lines.next() {
+            let mut words = heading.split_ascii_whitespace();
+            let (first, last) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+            let is_landmark = words.next()?.parse().ok()?;
+            let text = Arc::new((first..=last).map(|_| lines.next()).collect::<Option<String>>()?);
+            segments.push(Self { first, last, is_landmark, text });
+        }
+        Some(segments)
+    }
+}
+
 impl Line<'_> {
     pub fn payload(&self) -> Result<Json, JsonError> {
         Json::parse(self.payload.to_owned())

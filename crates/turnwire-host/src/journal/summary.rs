@@ -42,7 +42,8 @@ pub struct KeeperAddress {
 }
 
 /// A session as a store sees it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Stored {
     /// Its summary.
     pub summary: Summary,
@@ -54,6 +55,10 @@ pub struct Stored {
     pub updated_at: u64,
     /// Why its journal cannot be used, if that is known.
     pub error: Option<String>,
+    /// The node that has it, in a cluster.
+    pub node: Option<String>,
+    /// Whether that node is lost.
+    pub is_unreachable: bool,
 }
 
 impl Stored {
@@ -68,12 +73,17 @@ impl Stored {
         Listing {
             session_id: id,
             name,
-            state: if self.is_held { state } else { State::Stopped },
+            state: match (self.is_unreachable, self.is_held) {
+                (true, _) => State::Unreachable,
+                (false, true) => state,
+                (false, false) => State::Stopped,
+            },
             agent: agent.label(),
             cwd,
             title,
             updated_at: self.updated_at,
             bytes: self.bytes,
+            node: self.node,
             error: self.error,
         }
     }

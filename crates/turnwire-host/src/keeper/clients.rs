@@ -9,7 +9,7 @@ use turnwire::{
 };
 
 use super::{
-    AUTHENTICATED, ClientId, Effect, INTRODUCE, Introduction, Keeper, MAX_SESSIONS,
+    AUTHENTICATED, COPY, ClientId, Effect, INTRODUCE, Introduction, Keeper, MAX_SESSIONS,
     feed::Attachment,
 };
 
@@ -107,7 +107,7 @@ impl Keeper {
         }
         match call.method.as_str() {
             "session/load" | "session/resume" => return self.attach_as_asked(&name, call, id),
-            wire::READ => return self.start_read(&name, call, id),
+            wire::READ | COPY => return self.start_read(&name, call, id),
             wire::STOP => return self.stop(&name, call),
             "session/delete" => return self.delete(&name, call),
             "session/close" => self.detach(call.client, &name, None),

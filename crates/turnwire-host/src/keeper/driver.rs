@@ -19,7 +19,7 @@ use turnwire::{
 };
 
 use super::{
-    ClientId, Effect, Keeper, Need,
+    ClientId, Effect, Keeper, Need, READ_BYTES,
     feed::{FEED_BYTES, MAX_UNSENT_BYTES},
 };
 use crate::{
@@ -28,7 +28,6 @@ use crate::{
     journal::{self, Journal, JournalError, KeeperAddress, Store},
 };
 
-const READ_BYTES: usize = 256 << 10;
 const MAX_CLIENTS: usize = 4096;
 /// An agent that leaves this much of its input unread is ended.
 const MAX_UNREAD_BYTES: usize = 256 << 20;

@@ -11,7 +11,7 @@ use turnwire::{
     proto::{Batch, Id, Message, object},
 };
 
-use super::{Call, ClientId, Effect, Keeper, Read, session::Session};
+use super::{COPY, Call, ClientId, Effect, Keeper, Purpose, Read, session::Session};
 use crate::journal::{JournalError, Segment};
 
 /// How much a client is given at a time.
@@ -114,7 +114,7 @@ impl Keeper {
                         session: name.clone(),
                         from: attachment.next,
                         client: id,
-                        request: None,
+                        purpose: Purpose::Attachment,
                     };
                     self.effects.push_back(Effect::Read(read));
                 }
@@ -132,12 +132,16 @@ impl Keeper {
     /// A read has ended.
     pub fn handle_read(&mut self, read: Read, segments: Result<Vec<Segment>, JournalError>) {
         let segments = segments.map_err(|error| error.to_rpc(&read.session));
-        if let Some((id, to)) = &read.request {
-            return self.respond(
-                read.client,
-                id,
-                &segments.and_then(|it| page(&it, read.from, *to)),
-            );
+        match &read.purpose {
+            Purpose::Attachment => {}
+            Purpose::Page(id, to) => {
+                let page = segments.and_then(|it| page(&it, read.from, *to));
+                return self.respond(read.client, id, &page);
+            }
+            Purpose::Copy(id) => {
+                let copied = segments.and_then(|it| self.copy(&read, &it));
+                return self.respond(read.client, id, &copied);
+            }
         }
         let client = self.clients.get_mut(&read.client);
         let Some(attachment) = client.and_then(|it| it.attachments.get_mut(&read.session)) else {
@@ -155,6 +159,14 @@ impl Keeper {
         }
     }
 
+    fn copy(&mut self, read: &Read, segments: &[Segment]) -> Result<Json, RpcError> {
+        let both = self.sessions.get(&read.session).zip(self.clients.get_mut(&read.client));
+        let (session, client) = both.ok_or_else(|| RpcError::unknown_session(&read.session))?;
+        segments.iter().for_each(|segment| segment.write_copy(&mut client.out));
+        let next = segments.last().map_or(read.from, |segment| segment.last + 1);
+        Ok(object! { "journal": session.history.created.journal, "next": next })
+    }
+
     pub(super) fn start_read(
         &mut self,
         session: &Arc<str>,
@@ -168,7 +180,10 @@ impl Keeper {
             session: session.clone(),
             from: from.min(to),
             client: call.client,
-            request: Some((id.clone(), to)),
+            purpose: match call.method.as_str() {
+                COPY => Purpose::Copy(id.clone()),
+                _ => Purpose::Page(id.clone(), to),
+            },
         };
         self.effects.push_back(Effect::Read(read));
         Ok(())

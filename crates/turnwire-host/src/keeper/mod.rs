@@ -47,7 +47,12 @@ pub(crate) use stopping::shares_agent;
 pub const INTRODUCE: &str = "_turnwire/introduce";
 /// Notification: the parameters of the client's latest successful `authenticate`.
 pub const AUTHENTICATED: &str = "_turnwire/authenticated";
+/// Request: sends a journal's segments `from` an offset as bare lines, and then answers with the
+/// `journal`'s id and the `next` offset. Only a node's mirror sends it.
+pub(crate) const COPY: &str = "_turnwire/copy";
 
+/// How much of a journal is read at a time.
+pub(crate) const READ_BYTES: usize = 256 << 10;
 const MAX_SESSIONS: usize = 1024;
 /// With this much waiting for the disk, the agent waits too.
 const MAX_UNSTORED_BYTES: usize = 1 << 20;
@@ -74,6 +79,8 @@ pub struct Introduction {
     pub may_drive: bool,
     /// Whether it is kept from all that is not in its sessions' journals.
     pub is_restricted: bool,
+    /// Whether its new sessions need ids that no other machine's have.
+    pub wants_unique_ids: bool,
 }
 
 /// What a [`Keeper`] needs done. Each names the method that takes its outcome.
@@ -110,8 +117,15 @@ pub struct Read {
     /// The first offset wanted.
     pub from: u64,
     client: ClientId,
-    /// For `_turnwire/read`: the request, and the offset to stop before.
-    request: Option<(Id, u64)>,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Debug)]
+enum Purpose {
+    Attachment,
+    /// `_turnwire/read`, up to before an offset.
+    Page(Id, u64),
+    Copy(Id),
 }
 
 /// A keeper's rules.

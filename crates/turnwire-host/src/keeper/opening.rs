@@ -20,6 +20,8 @@ use crate::journal::{Created, History, JournalError, Settings, Summary};
 
 const MAX_HELD_BYTES: usize = 128 << 20;
 const MAX_NAME_BYTES: usize = 256;
+/// An agent's id of this length is taken to be random, and a shorter one to be counted.
+const UNIQUE_ID_BYTES: usize = 30;
 
 /// Sessions that have no journal yet.
 #[derive(Default)]
@@ -87,8 +89,14 @@ impl Keeper {
             Ok((result.field::<String>("sessionId").map_err(RpcError::internal)?, result))
         }) {
             Ok((agent_id, result)) => {
-                let id = own.session_id.as_ref().unwrap_or(&agent_id);
-                let created = Created { name: own.name, ..self.describe(&call, id, &agent_id) };
+                let id = match own.session_id.clone() {
+                    Some(earlier) => earlier,
+                    None if call.sender.wants_unique_ids && agent_id.len() < UNIQUE_ID_BYTES => {
+                        with_suffix(&agent_id)
+                    }
+                    None => agent_id.clone(),
+                };
+                let created = Created { name: own.name, ..self.describe(&call, &id, &agent_id) };
                 self.create(Birth {
                     call,
                     created,
@@ -169,8 +177,7 @@ impl Keeper {
         match result {
             Ok(()) => self.deliver(birth),
             Err(JournalError::IdTaken) if birth.may_rename => {
-                let suffix = &uuid::Uuid::new_v4().simple().to_string()[..8];
-                birth.created.session_id = format!("{}-{suffix}", birth.created.agent_session_id);
+                birth.created.session_id = with_suffix(&birth.created.agent_session_id);
                 self.births.creating.push_front(birth);
                 return self.create_next();
             }
@@ -268,4 +275,8 @@ impl Keeper {
             }
         }
     }
+}
+
+fn with_suffix(id: &str) -> String {
+    format!("{id}-{:.8}", uuid::Uuid::new_v4().simple().to_string())
 }

@@ -4,7 +4,7 @@ mod cutoff;
 mod listen;
 mod page;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use axum::{
@@ -21,12 +21,10 @@ use turnwire::{
 
 use crate::{
     Host, Launch, Visitor,
+    host::{self, Sessions},
     tokens::{Claims, Tokens},
 };
 pub use listen::{Tls, listen, listen_up_to};
-
-/// How often a live connection's token is checked again.
-const RECHECK: Duration = Duration::from_secs(2);
 
 /// What a server offers, and to whom. Every client needs a token, on loopback too.
 pub struct Server {
@@ -49,18 +47,37 @@ pub struct Server {
 struct Door {
     server: Arc<Server>,
     visitor: Visitor,
+    cluster: Option<Routes>,
 }
+
+/// Gives a cluster's sessions for a token, and for the node that the client wants.
+type Routes = Box<dyn Fn(&str, Option<String>) -> Arc<dyn Sessions> + Send + Sync>;
 
 impl Server {
     /// The router. Agents get this process's environment.
     pub fn router(self) -> Router {
+        self.router_with(None)
+    }
+
+    /// The same for all the sessions of a node's cluster. The agents are then those of its nodes.
+    #[cfg(feature = "cluster")]
+    pub fn router_in(self, node: crate::cluster::Node) -> Router {
+        self.router_with(Some(Box::new(move |token, wanted| node.route(token, wanted))))
+    }
+
+    fn router_with(self, cluster: Option<Routes>) -> Router {
         // Registers the delivery decisions, so that they are listed from the start.
         _ = Telemetry::default();
         crate::host::allow_many_files();
         let server = Arc::new(self);
-        let visitor = Visitor { shares_files: false, has_terminal: false, ..Visitor::local(None) };
-        let acp =
-            remote::Server::new(Door { server: server.clone(), visitor }).limits(server.limits);
+        let visitor = Visitor {
+            shares_files: false,
+            has_terminal: false,
+            spreads_sessions: cluster.is_some(),
+            ..Visitor::local(None)
+        };
+        let door = Door { server: server.clone(), visitor, cluster };
+        let acp = remote::Server::new(door).limits(server.limits);
         let acp = server.origins.iter().fold(acp, |acp, origin| acp.allow_origin(origin));
         let metrics = async move |headers: HeaderMap| {
             server.check(&headers).and_then(|claims| {
@@ -78,10 +95,11 @@ impl Server {
         bearer_token(headers).and_then(|token| self.tokens.check(token)).ok_or_else(unauthorized)
     }
 
-    fn pick_agent(&self, request: &Parts) -> Result<Option<Launch>, Refusal> {
-        let query =
-            Query::<BTreeMap<String, String>>::try_from_uri(&request.uri).unwrap_or_default();
-        let Some(name) = query.get("agent") else { return Ok(self.default_agent.clone()) };
+    fn pick_agent(&self, Choice { agent, node }: &Choice) -> Result<Option<Launch>, Refusal> {
+        if node.is_some() {
+            return Err((StatusCode::NOT_FOUND, "This host is in no cluster".into()));
+        }
+        let Some(name) = agent else { return Ok(self.default_agent.clone()) };
         let names = || self.agents.keys().cloned().collect::<Vec<_>>().join(", ");
         let unknown = || {
             (
@@ -92,29 +110,47 @@ impl Server {
         self.agents.get(name).cloned().ok_or_else(unknown).map(Some)
     }
 
-    async fn serve(&self, client: Transport, visitor: Visitor, claims: Claims) {
+    async fn serve(
+        &self,
+        sessions: Arc<dyn Sessions>,
+        client: Transport,
+        visitor: Visitor,
+        claims: Claims,
+    ) {
         let connections = metrics::gauge!("turnwire_connections");
         connections.increment(1);
         metrics::counter!("turnwire_connections_total").increment(1);
-        let lapsed = async {
-            while self.tokens.still_holds(&claims) {
-                tokio::time::sleep(RECHECK).await;
-            }
-        };
-        cutoff::serve_until(lapsed, client, |client| self.host.serve(client, visitor)).await;
+        let serve = |client| host::serve(sessions, client, visitor, Default::default());
+        cutoff::serve_until(self.tokens.lapse(&claims), client, serve).await;
         connections.decrement(1);
     }
+}
+
+/// A request's query.
+#[derive(serde::Deserialize)]
+struct Choice {
+    agent: Option<String>,
+    node: Option<String>,
 }
 
 #[async_trait]
 impl Service for Door {
     async fn admit(&self, request: &Parts) -> Result<Admission, Refusal> {
         let (server, claims) = (self.server.clone(), self.server.check(&request.headers)?);
-        let access = claims.access();
-        let launch = if access.is_restricted() { None } else { server.pick_agent(request)? };
+        let Query(choice) = Query::<Choice>::try_from_uri(&request.uri)
+            .map_err(|error| (StatusCode::BAD_REQUEST, error.body_text()))?;
+        let (access, token) = (claims.access(), bearer_token(&request.headers).unwrap_or_default());
+        let (sessions, launch): (Arc<dyn Sessions>, _) = match &self.cluster {
+            Some(route) => (
+                route(token, choice.node),
+                Some(Launch { name: choice.agent, ..Launch::default() }),
+            ),
+            None if access.is_restricted() => (Arc::new(server.host.clone()), None),
+            None => (Arc::new(server.host.clone()), server.pick_agent(&choice)?),
+        };
         let visitor = Visitor { launch, access, ..self.visitor.clone() };
         Ok(Admission::new(claims.id.clone(), async move |client| {
-            server.serve(client, visitor, claims).await
+            server.serve(sessions, client, visitor, claims).await
         }))
     }
 }

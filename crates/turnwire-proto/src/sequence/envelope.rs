@@ -1,7 +1,7 @@
 use std::num::NonZeroU64;
 
 use crate::{
-    Frame, ReassemblyLimits,
+    Batch, Frame, ReassemblyLimits,
     json::scan::{Scanner, Span},
 };
 
@@ -64,19 +64,41 @@ pub enum Packet {
     },
 }
 
+impl Batch {
+    /// Appends a packet's JSON form.
+    pub fn packet(&mut self, packet: &Packet) {
+        packet.with_json_parts(|parts| self.extend(parts));
+        self.extend(&["\n"]);
+    }
+}
+
 impl Packet {
+    /// How many bytes the JSON form has at most, besides its frame.
+    pub const MAX_OVERHEAD: usize = 128;
+
     /// The JSON form, for a carrier that has no header to put the numbers in.
     pub fn to_json(&self) -> Frame {
-        Frame::new(match self {
+        Frame::new(self.with_json_parts(|parts| parts.concat()))
+    }
+
+    #[inline]
+    fn with_json_parts<T>(&self, take: impl FnOnce(&[&str]) -> T) -> T {
+        let [first, second, third] = &mut [itoa::Buffer::new(); 3];
+        match self {
             Self::Frame { tseq, frame } => {
-                format!(r#"{{"acpenv":1,"s":{tseq},"f":{}}}"#, frame.as_str())
+                take(&[r#"{"acpenv":1,"s":"#, first.format(tseq.get()), r#","f":"#, frame, "}"])
             }
-            Self::Ack { next, limits } => format!(
-                r#"{{"acpenv":1,"ack":{next},"frames":{},"bytes":{}}}"#,
-                limits.max_buffered_frames, limits.max_buffered_bytes
-            ),
-            Self::End { next } => format!(r#"{{"acpenv":1,"end":{next}}}"#),
-        })
+            Self::Ack { next, limits } => take(&[
+                r#"{"acpenv":1,"ack":"#,
+                first.format(next.get()),
+                r#","frames":"#,
+                second.format(limits.max_buffered_frames.get()),
+                r#","bytes":"#,
+                third.format(limits.max_buffered_bytes.get()),
+                "}",
+            ]),
+            Self::End { next } => take(&[r#"{"acpenv":1,"end":"#, first.format(next.get()), "}"]),
+        }
     }
 
     /// Reads the JSON form; `None` if `json` is not enveloped.

@@ -100,7 +100,7 @@ impl Terminal {
             command.args(["-c", &request.command]);
         }
         let (reader, writer) = io::pipe()?;
-        command.args(&request.args).current_dir(cwd).env_remove("TURNWIRE_TOKEN");
+        crate::transport::hide_secrets(command.args(&request.args).current_dir(cwd).as_std_mut());
         command.envs(request.env.iter().map(|variable| (&variable.name, &variable.value)));
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let group = ProcessGroup::spawn(command)?;

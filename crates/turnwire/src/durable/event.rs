@@ -91,6 +91,9 @@ pub struct Snapshot {
     pub children: Vec<String>,
     /// Whether this client may prompt and answer.
     pub may_drive: bool,
+    /// Whether the records came from a cluster's copy, since the session's node is lost. The
+    /// session itself may have more.
+    pub may_be_behind: bool,
     /// What its agent takes in a prompt, if that is known.
     pub prompt_capabilities: Option<Json>,
 }

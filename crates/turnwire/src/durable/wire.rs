@@ -139,6 +139,9 @@ pub struct Listing {
     pub updated_at: u64,
     /// Its size on disk.
     pub bytes: u64,
+    /// The node that has it, in a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     /// Why its journal cannot be read, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -154,6 +157,8 @@ pub enum State {
     Running,
     /// A request awaits an answer.
     Waiting,
+    /// Its node is lost. The cluster's copy of its history can be read.
+    Unreachable,
     /// It has no agent. The next prompt starts one.
     #[default]
     #[serde(other)]

@@ -2,6 +2,7 @@
 
 mod group;
 mod output;
+pub(crate) mod secrets;
 mod tail;
 
 pub(crate) use group::ProcessGroup;

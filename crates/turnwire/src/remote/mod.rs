@@ -5,11 +5,14 @@
 //! | [`Ssh`] | | a [`Connector`](crate::durable::Connector) through the system's `ssh` |
 //! | `Endpoint` | `remote-client` | a client of ACP's WebSocket and Streamable HTTP transports, and a connector |
 //! | `Server` | `remote-server` | both transports as an axum router, for your own agent |
+//! | `jetstream` | `jetstream` | links over NATS JetStream, between peers that need no open port |
 
 #[cfg(feature = "remote-client")]
 mod client;
 #[cfg(any(feature = "remote-client", feature = "remote-server"))]
 mod http;
+#[cfg(feature = "jetstream")]
+pub mod jetstream;
 #[cfg(feature = "remote-server")]
 mod server;
 mod ssh;

@@ -76,7 +76,7 @@ impl Ssh {
         line.extend([&self.turnwire, " acp --host local "]);
         line.extend(self.arguments.iter().map(|argument| quoted(argument)));
         let mut ssh = Command::new(&self.program[0]);
-        ssh.args(&self.program[1..]).args(options).env_remove("TURNWIRE_TOKEN");
+        crate::transport::hide_secrets(ssh.args(&self.program[1..]).args(options));
         ssh.args(self.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
         ssh.args(["--", &self.destination, line.trim_end()]);
         ssh

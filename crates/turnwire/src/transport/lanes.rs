@@ -53,7 +53,7 @@ impl Carrier for Lanes {
         let mut batches = vec![Batch::default(); self.writers.len()];
         let first = self.next_lane.fetch_add(packets.len(), Ordering::Relaxed);
         for (index, packet) in packets.iter().enumerate() {
-            batches[first.wrapping_add(index) % self.writers.len()].push(&packet.to_json());
+            batches[first.wrapping_add(index) % self.writers.len()].packet(packet);
         }
         let used = self.writers.iter().zip(&batches).filter(|(_, batch)| !batch.is_empty());
         let writes = used.map(async |(writer, batch)| writer.lock().await.write(batch).await);

@@ -23,6 +23,7 @@ mod stdio;
 mod stream;
 mod subprocess;
 
+pub use crate::process::secrets::{SECRET_VARIABLES, hide_secrets};
 /// For implementing the traits of this module.
 pub use async_trait::async_trait;
 pub use close::{CloseReason, Exit};

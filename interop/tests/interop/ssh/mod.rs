@@ -4,23 +4,15 @@ mod editor;
 
 use std::fs;
 
-use tokio::{net::TcpSocket, process::Command};
+use tokio::net::TcpSocket;
 
 use crate::{
     sdks::Project,
-    support::{in_time, output_of, sshd::Sshd, turnwire_path},
+    support::{failure_of, output_of, sshd::Sshd, turnwire_path},
 };
 
 /// Each kind of command that connects in a way of its own.
 const COMMANDS: [&[&str]; 3] = [&["ls"], &["log", "any"], &["run", "--agent", "demo", "hello"]];
-
-/// What a command that must fail said. One that retried would never end.
-async fn failure_of(command: &mut Command) -> String {
-    let output = in_time(command.output()).await.unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(output.status.code(), Some(1), "{said}");
-    said
-}
 
 #[tokio::test]
 async fn run_ls_and_log_reach_the_far_side() {

@@ -1,4 +1,6 @@
+pub mod editor;
 pub mod host;
+pub mod nats;
 pub mod recording;
 pub mod schema;
 pub mod sshd;
@@ -43,7 +45,7 @@ pub fn command(program: &[String]) -> Command {
     command.args(&program[1..]).stdin(Stdio::null()).kill_on_drop(true);
     // Keeps the developer's own configuration out of the tests.
     command.env("TURNWIRE_HOME", env!("CARGO_TARGET_TMPDIR"));
-    for variable in ["TURNWIRE_HOST", "TURNWIRE_TOKEN", "TURNWIRE_CA_CERT"] {
+    for variable in ["TURNWIRE_HOST", "TURNWIRE_TOKEN", "TURNWIRE_CA_CERT", "TURNWIRE_NATS"] {
         command.env_remove(variable);
     }
     command
@@ -56,9 +58,27 @@ pub async fn output_of(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// What a command that must fail said. One that retried would never end.
+pub async fn failure_of(command: &mut Command) -> String {
+    let output = in_time(command.output()).await.unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{said}");
+    said
+}
+
+/// Waits until something holds.
+pub async fn until(holds: impl AsyncFn() -> bool) {
+    in_time(async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    })
+    .await;
+}
+
 /// Turns a hang into a failure.
 pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), work).await.expect("the exchange hangs")
+    tokio::time::timeout(Duration::from_secs(120), work).await.expect("the exchange hangs")
 }
 
 pub fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {

@@ -143,10 +143,13 @@ impl Attached {
             }
             Event::CaughtUp(snapshot) if !self.is_live => {
                 (self.is_live, self.may_drive) = (true, snapshot.may_drive);
-                if self.input.is_terminal() {
+                if snapshot.may_be_behind {
+                    self.screen.warn(super::link::MAY_BE_BEHIND);
+                } else if self.input.is_terminal() {
                     self.screen.note(if self.may_drive { KEYS } else { VIEWER_KEYS });
                 }
             }
+            Event::CaughtUp(snapshot) => self.may_drive = snapshot.may_drive,
             Event::Response { request, result } => match self.unconfirmed.remove(&request) {
                 None => _ = result.map_err(turnwire::Error::Rpc).context("could not attach")?,
                 Some(key) => {

@@ -1,0 +1,197 @@
+//! Reaching a cluster's NATS servers, and `turnwire node`.
+
+use std::{io::Write, path::PathBuf, time::Duration};
+
+use anyhow::{Context, anyhow};
+use percent_encoding::percent_decode_str;
+use turnwire::{
+    Json,
+    proto::object,
+    remote::jetstream::async_nats::{ConnectOptions, Event, ServerAddr},
+};
+use turnwire_host::cluster::{Bus, Member, set_draining};
+
+use crate::{
+    exit::{Status, Usage},
+    home,
+    render::{self, counted, table},
+    sessions,
+};
+
+/// Short, since links and liveness count the seconds without a server.
+const RECONNECT_DELAY: Duration = Duration::from_millis(250);
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct BusChoice {
+    /// NATS servers with JetStream, such as tls://user:password@bus. Put commas between several
+    #[arg(long, value_name = "URL", env = "TURNWIRE_NATS", hide_env_values = true)]
+    pub nats: Option<String>,
+    /// A NATS credentials file, or a file with an NKey seed
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_creds: Option<PathBuf>,
+    /// Trust the certificates in this PEM file for NATS, in place of the system's
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_ca: Option<PathBuf>,
+    /// A PEM certificate to show to NATS
+    #[arg(long, value_name = "FILE", requires_all = ["nats", "nats_key"])]
+    nats_cert: Option<PathBuf>,
+    /// Its PEM private key
+    #[arg(long, value_name = "FILE", requires = "nats_cert")]
+    nats_key: Option<PathBuf>,
+    /// A tunnel or a private network protects the traffic, so reach NATS off loopback without TLS
+    #[arg(long, requires = "nats", conflicts_with_all = ["nats_ca", "nats_cert"])]
+    nats_plain: bool,
+    /// How many servers keep each stream, when it is first made [default: 3 in a NATS cluster, else 1]
+    #[arg(long, value_name = "N", requires = "nats", value_parser = clap::value_parser!(u8).range(1..=5))]
+    nats_replicas: Option<u8>,
+}
+
+impl BusChoice {
+    pub async fn connect(&self) -> anyhow::Result<Bus> {
+        let missing = || Usage("name the cluster with --nats URL, or set TURNWIRE_NATS".into());
+        let servers = self.nats.as_deref().ok_or_else(missing)?.split(',');
+        let servers = servers.map(|url| url.trim().parse()).collect::<Result<Vec<ServerAddr>, _>>();
+        let servers =
+            servers.map_err(|_| Usage("--nats: give a URL like nats://127.0.0.1".into()))?;
+        let is_loopback = |server: &ServerAddr| {
+            let host = server.host();
+            host.parse().map_or(host == "localhost", |ip: std::net::IpAddr| ip.is_loopback())
+        };
+        let must_encrypt = !self.nats_plain && !servers.iter().all(is_loopback);
+        let mut options = self.with_login(ConnectOptions::new(), &servers)?;
+        if let Some(certificates) = &self.nats_ca {
+            options = options.add_root_certificates(certificates.clone());
+        }
+        if let Some((certificate, key)) = self.nats_cert.clone().zip(self.nats_key.clone()) {
+            options = options.add_client_certificate(certificate, key);
+        }
+        let options = options
+            .name("turnwire")
+            .require_tls(must_encrypt || self.nats_ca.is_some() || self.nats_cert.is_some())
+            .ping_interval(PING_INTERVAL)
+            .reconnect_delay_callback(|attempts| RECONNECT_DELAY * u32::from(attempts > 1))
+            .event_callback(news());
+        let advice = if must_encrypt { " with TLS, which --nats-plain would waive" } else { "" };
+        let client = options.connect(servers).await.map_err(|error| anyhow!("{error}"));
+        let client = client.with_context(|| format!("could not connect to NATS{advice}"))?;
+        let usual = if client.server_info().cluster.is_some() { 3 } else { 1 };
+        let bus = Bus::open(client, self.nats_replicas.unwrap_or(usual).into()).await;
+        bus.map_err(|error| anyhow!("{error}")).context(
+            "could not make the cluster's streams; NATS needs JetStream (`nats-server -js`), and \
+             as many servers as --nats-replicas",
+        )
+    }
+
+    fn with_login(
+        &self,
+        options: ConnectOptions,
+        servers: &[ServerAddr],
+    ) -> Result<ConnectOptions, Usage> {
+        if let Some(path) = &self.nats_creds {
+            let unreadable = |error| Usage(format!("--nats-creds: {}: {error}", path.display()));
+            let text = std::fs::read_to_string(path).map_err(unreadable)?;
+            if text.trim().starts_with("SU") {
+                return Ok(options.nkey(text.trim().into()));
+            }
+            return options.credentials(&text).map_err(unreadable);
+        }
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let login = servers.iter().find_map(|it| Some((decode(it.username()?), it.password())));
+        Ok(match login {
+            Some((user, Some(password))) => options.user_and_password(user, decode(password)),
+            Some((token, None)) => options.token(token),
+            None => options,
+        })
+    }
+}
+
+/// Says when the connection is lost, and when it is back.
+fn news() -> impl Fn(Event) -> std::future::Ready<()> + Send + Sync {
+    let is_lost = parking_lot::Mutex::new(false);
+    move |event| {
+        let mut is_lost = is_lost.lock();
+        match event {
+            Event::Disconnected if !*is_lost => render::tell("lost NATS; trying again"),
+            Event::Connected if *is_lost => render::tell("NATS is back"),
+            Event::ServerError(error) => {
+                render::tell(error);
+                return std::future::ready(());
+            }
+            _ => return std::future::ready(()),
+        }
+        *is_lost = !*is_lost;
+        std::future::ready(())
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the cluster's nodes, with their load and agents
+    Ls {
+        /// Print each node as a line of JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        bus: BusChoice,
+    },
+    /// Give this machine no new sessions, and wait until its turns have ended
+    Drain {
+        /// Take new sessions again
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Remove a lost node from the cluster, and delete the copies of its sessions' histories
+    Forget {
+        /// Its name
+        name: String,
+        #[command(flatten)]
+        bus: BusChoice,
+    },
+}
+
+pub async fn run(command: Command) -> anyhow::Result<Status> {
+    match command {
+        Command::Ls { json, bus } => {
+            let nodes = bus.connect().await?.nodes().await.map_err(|error| anyhow!(error))?;
+            std::io::stdout().write_all(listing(&nodes, json).as_bytes())?;
+        }
+        Command::Drain { undo } => {
+            set_draining(&home::state_dir()?, !undo)?;
+            if !undo {
+                sessions::await_turns().await?;
+                render::tell("drained. To take new sessions again: turnwire node drain --undo");
+            }
+        }
+        Command::Forget { name, bus } => {
+            let sessions = bus.connect().await?.forget(&name).await.map_err(|it| anyhow!(it))?;
+            render::tell(format_args!("forgot {name} and {}", counted(sessions, "session")));
+        }
+    }
+    Ok(Status::Success)
+}
+
+fn listing(nodes: &[Member], as_json: bool) -> String {
+    let state = |member: &Member| match (member.is_lost(), member.node.is_draining) {
+        (true, _) => "lost",
+        (false, true) => "draining",
+        (false, false) => "live",
+    };
+    if as_json {
+        let line = |member @ Member { node, .. }: &Member| -> Json {
+            object! {
+                "name": node.name, "state": state(member), "load": node.load,
+                "capacity": node.capacity, "agents": node.agents, "hasDefaultAgent": node.has_default_agent,
+            }
+        };
+        return nodes.iter().map(|member| format!("{}\n", line(member))).collect();
+    }
+    let row = |member @ Member { node, .. }: &Member| {
+        let load = format!("{}/{}", node.load, node.capacity);
+        let default = node.has_default_agent.then(|| "(default)".to_owned());
+        let agents: Vec<_> = node.agents.iter().cloned().chain(default).collect();
+        vec![node.name.clone(), state(member).into(), load, agents.join(" ")]
+    };
+    table(&["NAME", "STATE", "LOAD", "AGENTS"], nodes.iter().map(row))
+}

@@ -1,0 +1,167 @@
+//! What a node writes to the bucket: itself, its sessions and its revocations.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+use turnwire::{RpcError, durable::wire::State};
+
+use super::{
+    Announcement, BusError, Shared,
+    view::{self, Entry},
+};
+use crate::{
+    gateway::Question,
+    host::Sessions,
+    journal::{Stored, Summary},
+};
+
+pub(super) const BEAT: Duration = Duration::from_secs(2);
+/// How often the sessions that have a keeper are looked at.
+pub(super) const GLANCE: Duration = Duration::from_secs(1);
+/// All are looked at as often, unless that would take more than one part in this of the time.
+const SCAN_SHARE: u32 = 200;
+
+/// What a node knows of itself.
+#[derive(Default)]
+pub(super) struct Own {
+    pub sessions: HashMap<String, Stored>,
+    pub beat: u64,
+    places: u32,
+}
+
+impl Own {
+    fn load(&self) -> u32 {
+        let is_live = |it: &&Stored| it.is_held && it.summary.state != State::Stopped;
+        self.sessions.values().filter(is_live).count() as u32 + self.places
+    }
+}
+
+/// Counts as load until it is dropped: an agent that has no session yet.
+pub(super) struct Place(Arc<Shared>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.own.lock().places -= 1;
+    }
+}
+
+impl Shared {
+    pub(super) fn take_place(self: &Arc<Self>) -> Result<Place, RpcError> {
+        let (mut own, name) = (self.own.lock(), &self.options.name);
+        if super::is_draining(&self.options.state) {
+            return Err(RpcError::internal(format!("Node {name} is draining")));
+        } else if own.load() >= self.options.capacity {
+            return Err(RpcError::internal(format!("Node {name} is full")));
+        }
+        own.places += 1;
+        Ok(Place(self.clone()))
+    }
+
+    /// What fails is done again at the next beat.
+    pub(super) async fn beat(self: Arc<Self>) {
+        let mut beats = interval_at(Instant::now() + BEAT, BEAT);
+        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            beats.tick().await;
+            self.own.lock().beat += 1;
+            if self.announce().await.is_ok() {
+                _ = self.publish_revocations().await;
+            }
+        }
+    }
+
+    pub(super) async fn announce(&self) -> Result<(), BusError> {
+        let (options, (load, beat)) = (&self.options, {
+            let own = self.own.lock();
+            (own.load(), own.beat)
+        });
+        let announcement = Announcement {
+            name: options.name.clone(),
+            agents: options.agents.keys().cloned().collect(),
+            has_default_agent: options.default_agent.is_some(),
+            load,
+            capacity: options.capacity,
+            is_draining: super::is_draining(&options.state),
+            key: self.inbox.public_key.clone(),
+            beat,
+        };
+        self.put(view::node_key(&self.id), &announcement).await
+    }
+
+    async fn publish_revocations(&self) -> Result<(), BusError> {
+        let mut tokens = self.options.tokens.revoked();
+        tokens.retain(|token| !self.view.borrow().revoked.contains(token));
+        for token in tokens {
+            self.put(view::revocation_key(&token), &()).await?;
+        }
+        Ok(())
+    }
+
+    async fn put(&self, key: String, value: &impl serde::Serialize) -> Result<(), BusError> {
+        Ok(self.bus.directory.put(key, serde_json::to_vec(value)?.into()).await.map(drop)?)
+    }
+
+    /// Any process of this machine may change a session, so the folder is looked at again and again.
+    pub(super) async fn publish_sessions(self: Arc<Self>) {
+        let mut next_scan = Instant::now();
+        loop {
+            let started = Instant::now();
+            let mut due: Vec<_> = {
+                let own = self.own.lock();
+                own.sessions.iter().filter(|(_, it)| it.is_held).map(|(id, _)| id.clone()).collect()
+            };
+            if started >= next_scan {
+                due = self.scan().await.unwrap_or(due);
+                next_scan = started + started.elapsed() * SCAN_SHARE;
+            }
+            for session in due {
+                if self.publish(&session).await.is_err() {
+                    next_scan = started;
+                    break;
+                }
+            }
+            sleep(GLANCE).await;
+        }
+    }
+
+    /// The sessions whose entries are out of date.
+    async fn scan(&self) -> Result<Vec<String>, RpcError> {
+        let listed = self.options.host.answer(Question::List).await?;
+        let listed: HashMap<_, _> =
+            listed.into_iter().map(|it| (it.summary.id.clone(), it)).collect();
+        let (view, mut own) = (self.view.borrow(), self.own.lock());
+        let changed = listed.iter().filter(|(id, it)| view.session(id) != Some(&self.entry(it)));
+        let entered = view.sessions.values().filter(|it| it.home == self.home);
+        let known = entered.map(|it| &it.stored.summary.id).chain(own.sessions.keys());
+        let gone = known.filter(|id| !listed.contains_key(*id));
+        let due = changed.map(|(id, _)| id).chain(gone).cloned().collect();
+        own.sessions.extend(listed);
+        Ok(due)
+    }
+
+    /// Brings one session's entry up to date, unless another machine has a session of that id.
+    pub(super) async fn publish(&self, session: &str) -> Result<(), BusError> {
+        // A folder that cannot be read says nothing of the session.
+        let Ok(stored) = self.options.host.store().get(session).await else { return Ok(()) };
+        let wanted = stored.as_ref().map(|stored| self.entry(stored));
+        match stored {
+            Some(stored) => self.own.lock().sessions.insert(session.into(), stored),
+            None => self.own.lock().sessions.remove(session),
+        };
+        let entered = self.view.borrow().session(session).cloned();
+        if entered == wanted || entered.is_some_and(|it| it.home != self.home) {
+            return Ok(());
+        }
+        match wanted {
+            Some(entry) => self.put(view::session_key(session), &entry).await,
+            None => self.bus.remove_session(session).await,
+        }
+    }
+
+    fn entry(&self, stored: &Stored) -> Entry {
+        let summary = Summary { keeper: None, agent_process: None, ..stored.summary.clone() };
+        let node = Some(self.options.name.clone());
+        let stored = Stored { summary, node, error: None, ..stored.clone() };
+        Entry { owner: self.id.clone(), home: self.home.clone(), stored }
+    }
+}

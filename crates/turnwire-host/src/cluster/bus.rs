@@ -1,0 +1,122 @@
+//! What a cluster keeps on NATS.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use turnwire::remote::jetstream::{
+    JetStream,
+    async_nats::{
+        Client,
+        jetstream::{self, Context, kv, stream},
+    },
+};
+
+use super::{
+    Member,
+    view::{self, View},
+};
+
+const DIRECTORY: &str = "TURNWIRE";
+const MIRROR: &str = "TURNWIRE_MIRROR";
+/// A request to a server that has just died gets no answer, and is best made again soon.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+/// Servers that have just started take a while to choose their leaders.
+const OPENING: Duration = Duration::from_secs(15);
+
+/// Why something could not be done on the bus. Its text is a sentence for the user.
+pub type BusError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A connection to NATS, with a cluster's bucket and streams.
+#[derive(Clone, Debug)]
+pub struct Bus {
+    pub(super) client: Client,
+    pub(super) context: Context,
+    pub(super) links: JetStream,
+    /// Nodes, sessions and revocations, in one order.
+    pub(super) directory: kv::Store,
+    pub(super) mirror: stream::Stream,
+    replicas: usize,
+}
+
+impl Bus {
+    /// Makes the bucket and the streams that are missing, each on this many servers.
+    pub async fn open(client: Client, replicas: usize) -> Result<Self, BusError> {
+        let deadline = Instant::now() + OPENING;
+        loop {
+            match Self::try_open(client.clone(), replicas).await {
+                Err(_) if client.server_info().cluster.is_some() && Instant::now() < deadline => {
+                    sleep(REQUEST_TIMEOUT / 4).await;
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    async fn try_open(client: Client, replicas: usize) -> Result<Self, BusError> {
+        let mut context = jetstream::new(client.clone());
+        context.set_timeout(REQUEST_TIMEOUT);
+        let mirror = stream::Config {
+            name: MIRROR.into(),
+            subjects: vec!["turnwire.mirror.>".into()],
+            num_replicas: replicas,
+            ..stream::Config::default()
+        };
+        let mirror = context.get_or_create_stream(mirror).await?;
+        // By hand, since the client's own way reads account figures that NATS 2.9 does not give.
+        let bucket = stream::Config {
+            name: format!("KV_{DIRECTORY}"),
+            subjects: vec![format!("$KV.{DIRECTORY}.>")],
+            max_messages_per_subject: 1,
+            discard: stream::DiscardPolicy::New,
+            allow_rollup: true,
+            deny_delete: true,
+            num_replicas: replicas,
+            ..stream::Config::default()
+        };
+        context.get_or_create_stream(bucket).await?;
+        let directory = context.get_key_value(DIRECTORY).await?;
+        let links = JetStream::open(client.clone(), replicas).await?;
+        Ok(Self { client, context, links, directory, mirror, replicas })
+    }
+
+    pub(super) async fn last_revision(&self) -> Result<u64, BusError> {
+        Ok(self.directory.status().await?.info.state.last_sequence)
+    }
+
+    /// For servers that have come back with nothing.
+    pub(super) async fn restore(&self) -> Result<(), BusError> {
+        Self::try_open(self.client.clone(), self.replicas).await.map(drop)
+    }
+
+    /// The cluster's nodes, by name. Whether one is lost is judged by this machine's clock.
+    pub async fn nodes(&self) -> Result<Vec<Member>, BusError> {
+        let mut nodes: Vec<_> = View::read(self).await?.nodes.into_values().collect();
+        nodes.sort_by(|one, other| one.node.name.cmp(&other.node.name));
+        Ok(nodes)
+    }
+
+    /// Removes the lost nodes of this name, with their sessions' entries and mirrors, and says how
+    /// many sessions that were. A node that comes back brings them back.
+    pub async fn forget(&self, name: &str) -> Result<usize, BusError> {
+        let (view, mut sessions) = (View::read(self).await?, 0);
+        let lost: Vec<_> =
+            view.nodes.values().filter(|it| it.node.name == name && it.is_lost()).collect();
+        if lost.is_empty() {
+            return Err(format!("no lost node is named `{name}`").into());
+        }
+        for node in lost {
+            for entry in view.sessions.values().filter(|it| it.owner == node.id) {
+                self.remove_session(&entry.stored.summary.id).await?;
+                sessions += 1;
+            }
+            self.directory.delete(view::node_key(&node.id)).await?;
+        }
+        Ok(sessions)
+    }
+
+    /// The entry goes last, so that a failure leaves a reason to try again.
+    pub(super) async fn remove_session(&self, session: &str) -> Result<(), BusError> {
+        self.purge_mirror(session).await?;
+        Ok(self.directory.delete(view::session_key(session)).await?)
+    }
+}

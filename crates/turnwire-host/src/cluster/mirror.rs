@@ -1,0 +1,241 @@
+//! Copies of journals in a replicated stream, which stay readable when their node is lost.
+//!
+//! A session has one subject. Its messages are runs of segments as text, each run cut into parts.
+//! A message is stored only if it follows the one that its writer saw last, so there are no holes.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+use turnwire::{
+    Json, Transport,
+    durable::wire,
+    proto::{Batch, Message, object},
+    remote::jetstream::async_nats::jetstream::{
+        message::{PublishMessage, StreamMessage},
+        stream::{RawMessageError, RawMessageErrorKind},
+    },
+};
+
+use super::{Bus, BusError, Shared, announce::GLANCE};
+use crate::{
+    host::Sessions,
+    journal::{Journal, Segment, Stored, digest},
+    keeper::{COPY, Introduction},
+};
+
+const HEADER: &str = "Turnwire-Part";
+const MAX_PART_BYTES: usize = 512 << 10;
+/// Room for the headers, which count towards the server's limit.
+const HEADER_BYTES: usize = 512;
+const AT_ONCE: usize = 8;
+/// How long one session is copied before the others have their turn.
+const ROUND: Duration = Duration::from_secs(1);
+const MAX_BACKOFF_DOUBLINGS: u32 = 9;
+
+#[derive(Serialize, Deserialize)]
+struct Part {
+    journal: String,
+    /// Its run has the records from this offset to before the next.
+    from: u64,
+    next: u64,
+    index: usize,
+    is_last: bool,
+}
+
+/// Where a mirror ends.
+struct End {
+    /// None if it is empty.
+    journal: Option<String>,
+    next: u64,
+    sequence: u64,
+}
+
+enum Progress {
+    /// Whole, as of when the session looked like this.
+    Copied(Box<Stored>),
+    Failed {
+        times: u32,
+        retry_at: Instant,
+    },
+}
+
+fn subject(session: &str) -> String {
+    format!("turnwire.mirror.{}", digest(&[session]))
+}
+
+impl Shared {
+    pub(super) async fn mirror_sessions(self: Arc<Self>) {
+        let mut progress = HashMap::<String, Progress>::new();
+        loop {
+            let copying = self.due_for_mirror(&mut progress).into_iter().map(|stored| {
+                let node = self.clone();
+                async move { (node.mirror(&stored).await, stored) }
+            });
+            let outcomes: Vec<_> = stream::iter(copying).buffer_unordered(AT_ONCE).collect().await;
+            let is_behind = outcomes.iter().any(|(is_whole, _)| matches!(is_whole, Ok(false)));
+            for (is_whole, stored) in outcomes {
+                let id = stored.summary.id.clone();
+                let times = match progress.remove(&id) {
+                    Some(Progress::Failed { times, .. }) => (times + 1).min(MAX_BACKOFF_DOUBLINGS),
+                    _ => 0,
+                };
+                let retry_at = Instant::now() + GLANCE * (1 << times);
+                match is_whole {
+                    Ok(true) => progress.insert(id, Progress::Copied(Box::new(stored))),
+                    Ok(false) => None,
+                    Err(_) => {
+                        metrics::counter!("turnwire_mirror_failures_total").increment(1);
+                        progress.insert(id, Progress::Failed { times, retry_at })
+                    }
+                };
+            }
+            if !is_behind {
+                sleep(GLANCE).await;
+            }
+        }
+    }
+
+    fn due_for_mirror(&self, progress: &mut HashMap<String, Progress>) -> Vec<Stored> {
+        let (view, own) = (self.view.borrow(), self.own.lock());
+        let entered = view.sessions.values().filter(|it| it.owner == self.id);
+        let entered: HashMap<_, _> =
+            entered.filter_map(|it| own.sessions.get_key_value(&it.stored.summary.id)).collect();
+        progress.retain(|id, _| entered.contains_key(id));
+        let due = entered.into_iter().filter(|(id, stored)| match progress.get(*id) {
+            Some(Progress::Copied(then)) => **then != **stored,
+            Some(Progress::Failed { retry_at, .. }) => Instant::now() >= *retry_at,
+            None => true,
+        });
+        due.map(|(_, stored)| stored.clone()).collect()
+    }
+
+    /// Says whether the mirror is now whole.
+    async fn mirror(&self, stored: &Stored) -> Result<bool, BusError> {
+        let (session, host) = (&stored.summary.id, &self.options.host);
+        let end = self.bus.mirror_end(session).await?;
+        // Without a keeper, the summary's count is exact.
+        if stored.summary.keeper.is_none() && end.next == stored.summary.records + 1 {
+            return Ok(true);
+        }
+        let reader =
+            Introduction { version: wire::VERSION, is_restricted: true, ..Introduction::default() };
+        let mut keeper = host.link(Some(session), &reader).await?;
+        let copied = self.bus.extend_mirror(session, end, &mut keeper).await;
+        if host.store().get(session).await?.is_none() {
+            self.bus.purge_mirror(session).await?;
+        }
+        copied
+    }
+}
+
+impl Bus {
+    async fn mirror_end(&self, session: &str) -> Result<End, BusError> {
+        let last = found(self.mirror.get_last_raw_message_by_subject(&subject(session)).await)?;
+        let Some((part, message)) = last else {
+            return Ok(End { journal: None, next: 1, sequence: 0 });
+        };
+        let next = if part.is_last { part.next } else { part.from };
+        Ok(End { journal: Some(part.journal), next, sequence: message.sequence })
+    }
+
+    async fn extend_mirror(
+        &self,
+        session: &str,
+        mut end: End,
+        keeper: &mut Transport,
+    ) -> Result<bool, BusError> {
+        let size = self.client.max_payload().saturating_sub(HEADER_BYTES).clamp(1, MAX_PART_BYTES);
+        let deadline = Instant::now() + ROUND;
+        while Instant::now() < deadline {
+            let (run, about) = read_run(keeper, session, end.next).await?;
+            let (journal, next): (String, u64) = (about.field("journal")?, about.field("next")?);
+            // A session that was deleted and made again starts over.
+            if end.journal.as_ref().is_some_and(|mirrored| *mirrored != journal) {
+                return self.purge_mirror(session).await.map(|()| false);
+            } else if run.is_empty() {
+                return Ok(true);
+            }
+            for (index, bytes) in run.as_bytes().chunks(size).enumerate() {
+                let is_last = (index + 1) * size >= run.len();
+                let part = Part { journal: journal.clone(), from: end.next, next, index, is_last };
+                let message = PublishMessage::build()
+                    .payload(bytes.to_vec().into())
+                    .header(HEADER, Json::of(&part).as_str())
+                    .expected_last_subject_sequence(end.sequence);
+                let sent = self.context.send_publish(subject(session), message).await?;
+                end.sequence = sent.await?.sequence;
+            }
+            end.next = next;
+            // A short run reached the journal's end. What came since waits for the next glance.
+            if run.len() < crate::keeper::READ_BYTES {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn purge_mirror(&self, session: &str) -> Result<(), BusError> {
+        Ok(self.mirror.purge().filter(subject(session)).await.map(drop)?)
+    }
+
+    /// Appends a session's mirror to an empty journal, and gives its last offset.
+    pub(super) async fn download(&self, session: &str, to: &dyn Journal) -> Result<u64, BusError> {
+        let (subject, mut sequence, mut head) = (subject(session), 0, 0);
+        let (mut run, mut segments, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while let Some((part, message)) =
+            found(self.mirror.get_first_raw_message_by_subject(&subject, sequence + 1).await)?
+        {
+            sequence = message.sequence;
+            // A run that was cut short is followed by the same again.
+            run.truncate(if part.index == 0 { 0 } else { run.len() });
+            run.extend_from_slice(&message.payload);
+            if !part.is_last {
+                continue;
+            }
+            let read = str::from_utf8(&run).ok().and_then(Segment::read_copies);
+            let Some(read) = read.filter(|_| part.from == head + 1) else { break };
+            (head, bytes) = (part.next - 1, bytes + run.len());
+            segments.extend(read);
+            if bytes > MAX_PART_BYTES {
+                to.append(std::mem::take(&mut segments), None).await?;
+                bytes = 0;
+            }
+        }
+        to.append(segments, None).await?;
+        Ok(head)
+    }
+}
+
+fn found(
+    read: Result<StreamMessage, RawMessageError>,
+) -> Result<Option<(Part, StreamMessage)>, BusError> {
+    let message = match read {
+        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
+        read => read?,
+    };
+    let part = message.headers.get(HEADER).ok_or("the mirror has a foreign message")?;
+    Ok(Some((serde_json::from_str(part.as_str())?, message)))
+}
+
+/// The segments from an offset on as text, and the keeper's answer.
+async fn read_run(
+    keeper: &mut Transport,
+    session: &str,
+    from: u64,
+) -> Result<(Batch, Json), BusError> {
+    let (mut request, mut run, mut frames) = (Batch::default(), Batch::default(), Vec::new());
+    request.request(&0.into(), COPY, &object! { "sessionId": session, "from": from });
+    keeper.writer.write(&request).await?;
+    loop {
+        keeper.reader.read(&mut frames).await?;
+        for frame in frames.drain(..) {
+            if !frame.starts_with('{') {
+                run.push(&frame);
+            } else if let Ok(Message::Response { result, .. }) = Message::parse(frame) {
+                return Ok((run, result?));
+            }
+        }
+    }
+}

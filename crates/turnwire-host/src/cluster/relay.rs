@@ -1,0 +1,94 @@
+//! Passes frames between a gateway and a keeper, under rules that the gateway cannot get round.
+
+use turnwire::{
+    CloseReason, RpcError, Transport,
+    durable::wire,
+    proto::Message,
+    transport::{FrameReader, Outbox},
+};
+
+use crate::host::links::MAX_FRAME_BYTES;
+
+/// How a keeper begins an update. Nearly all frames are, and pass unread.
+const UPDATE: &str = r#"{"jsonrpc":"2.0","method":"session/update""#;
+
+pub(super) enum Verdict {
+    Pass,
+    /// A request then fails with the link, and its client sends it again.
+    Drop,
+    Refuse(RpcError),
+}
+
+pub(super) trait Rules: Send + Sync {
+    /// What becomes of a message from the gateway.
+    fn judge(&self, message: &Message) -> Verdict;
+
+    /// Runs before the gateway is told that an attachment has begun, or has caught up.
+    fn attached(&self, _session: &str, _has_caught_up: bool) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// Waits until the link must close.
+    fn ended(&self) -> impl Future<Output = ()> + Send;
+}
+
+struct HangUp(Outbox);
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        self.0.hang_up();
+    }
+}
+
+pub(super) async fn relay(mut gateway: Transport, mut keeper: Transport, rules: impl Rules) {
+    gateway.reader.limit_frames(MAX_FRAME_BYTES);
+    let [to_gateway, to_keeper] = [gateway.writer, keeper.writer].map(Outbox::start).map(HangUp);
+    tokio::select! {
+        biased;
+        () = rules.ended() => {}
+        _ = pass_up(&mut *gateway.reader, &to_keeper.0, &to_gateway.0, &rules) => {}
+        _ = pass_down(&mut *keeper.reader, &to_gateway.0, &rules) => {}
+    }
+}
+
+async fn pass_up(
+    gateway: &mut dyn FrameReader,
+    to_keeper: &Outbox,
+    to_gateway: &Outbox,
+    rules: &impl Rules,
+) -> Result<(), CloseReason> {
+    let mut frames = Vec::new();
+    loop {
+        gateway.read(&mut frames).await?;
+        for frame in frames.drain(..) {
+            let Ok(message) = Message::parse_with_depth(frame, wire::MAX_DEPTH) else { continue };
+            match (rules.judge(&message), &message) {
+                (Verdict::Pass, _) => to_keeper.send(|batch| batch.message(&message)).await?,
+                (Verdict::Refuse(error), Message::Request { id, .. }) => {
+                    to_gateway.send(|batch| batch.response(id, &Err(error))).await?;
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+async fn pass_down(
+    keeper: &mut dyn FrameReader,
+    to_gateway: &Outbox,
+    rules: &impl Rules,
+) -> Result<(), CloseReason> {
+    let mut frames = Vec::new();
+    loop {
+        keeper.read(&mut frames).await?;
+        for frame in frames.iter().filter(|frame| !frame.starts_with(UPDATE)) {
+            if let Ok(Message::Notification { method, params }) = Message::parse(frame.clone())
+                && [wire::ATTACHED, wire::CAUGHT_UP].contains(&method.as_str())
+                && let Some(session) = params.get_text("sessionId")
+            {
+                rules.attached(&session, method == wire::CAUGHT_UP).await;
+            }
+        }
+        to_gateway.send(|batch| frames.drain(..).for_each(|frame| batch.push(&frame))).await?;
+    }
+}

@@ -1,0 +1,270 @@
+//! The cluster's sessions as one client reaches them.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use tokio::time::{Instant, sleep, timeout};
+use turnwire::{Json, RpcError, Transport, durable::wire::FindParams, remote::jetstream::Side};
+
+use super::{
+    Member, Node, Shared,
+    call::{Call, LinkWish, Wish},
+    relay::relay,
+    view::{PATIENCE, PAUSE, bus_is_down},
+};
+use crate::{
+    gateway::Question,
+    host::{Sessions, links, loose_matches},
+    journal::Stored,
+    keeper::Introduction,
+};
+
+/// A call that the bus lost is soon made again. Each attempt gets twice as long, since a node may
+/// also take its time.
+const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(32);
+/// A listing is worth more a little stale than late.
+const LISTING_PATIENCE: Duration = Duration::from_secs(1);
+
+struct Route {
+    node: Arc<Shared>,
+    token: String,
+    /// The node that the client wants for its new sessions.
+    wanted: Option<String>,
+}
+
+enum Whereabouts {
+    Here,
+    At(Member),
+    Lost(Box<Stored>),
+}
+
+impl Node {
+    pub(crate) fn route(&self, token: &str, wanted: Option<String>) -> Arc<dyn Sessions> {
+        Arc::new(Route { node: self.shared.clone(), token: token.into(), wanted })
+    }
+}
+
+#[async_trait]
+impl Sessions for Route {
+    async fn link(
+        &self,
+        session: Option<&str>,
+        introduction: &Introduction,
+    ) -> Result<Transport, RpcError> {
+        let wish = LinkWish {
+            session: session.map(String::from),
+            agent: introduction.launch.as_ref().and_then(|launch| launch.name.clone()),
+            initialize: introduction.initialize.clone(),
+            authenticate: introduction.authenticate.clone(),
+        };
+        let Some(session) = session else { return self.place(wish).await };
+        // However long the bus is down, the turn goes on, and so its client waits.
+        for patience in patiences() {
+            match self.locate(session).await? {
+                Whereabouts::Here => break,
+                Whereabouts::Lost(stored) => {
+                    match self.node.stand_in(&stored, introduction).await {
+                        Some(link) => return link,
+                        None => sleep(PAUSE).await,
+                    }
+                }
+                Whereabouts::At(member) => match self.link_to(&member, &wish, patience).await {
+                    Some(link) => return link,
+                    None => sleep(PAUSE).await,
+                },
+            }
+        }
+        self.node.options.host.link(Some(session), introduction).await
+    }
+
+    async fn answer(&self, question: Question) -> Result<Vec<Stored>, RpcError> {
+        let session = match &question {
+            Question::List => {
+                _ = timeout(LISTING_PATIENCE, self.node.catch_up()).await;
+                return self.list().await;
+            }
+            Question::Find(wanted) => return self.find(wanted).await,
+            Question::Stop(session, _) | Question::Delete(session) => session,
+        };
+        let (call, deadline) = (self.call(Wish::Ask(question.clone())), Instant::now() + PATIENCE);
+        while Instant::now() < deadline {
+            let member = match self.locate(session).await {
+                Ok(Whereabouts::At(member)) => member,
+                Ok(Whereabouts::Lost(stored)) => return Err(super::stand_in::unreachable(&stored)),
+                Err(error) if error.code != RpcError::NOT_FOUND => return Err(error),
+                Ok(Whereabouts::Here) | Err(_) => return self.node.answer(question).await,
+            };
+            if let Some(answer) = self.node.bus.call(&member, &call, LONGEST_PATIENCE).await {
+                return Ok(answer?.0.decode()?);
+            }
+            sleep(PAUSE).await;
+        }
+        Err(bus_is_down())
+    }
+
+    /// As the first node spells it that could get the client's next session, and has it.
+    async fn directory(&self, params: Json) -> Result<Json, RpcError> {
+        let (call, mut refusal) = (self.call(Wish::Directory(params.clone())), None);
+        for member in self.candidates(|it| it.node.has_default_agent || !it.node.agents.is_empty())
+        {
+            match self.node.bus.call(&member, &call, FIRST_PATIENCE).await {
+                Some(Ok((found, _))) => return Ok(found),
+                Some(Err(error)) => _ = refusal.get_or_insert(error),
+                None => {}
+            }
+        }
+        match refusal {
+            Some(refusal) => Err(refusal),
+            // The session's node may be lost, and its name still be found.
+            None if params.get_text("path").is_some_and(|path| path.starts_with('/')) => Ok(params),
+            None => Err(self.no_node(None)),
+        }
+    }
+}
+
+impl Route {
+    fn call(&self, wish: Wish) -> Call {
+        Call { token: self.token.clone(), wish }
+    }
+
+    async fn locate(&self, session: &str) -> Result<Whereabouts, RpcError> {
+        let here = self.node.options.host.store().get(session).await;
+        if here.map_err(|error| error.to_rpc(session))?.is_some() {
+            return Ok(Whereabouts::Here);
+        }
+        if self.node.view.borrow().session(session).is_none() {
+            self.node.catch_up().await?;
+        }
+        let view = self.node.view.borrow();
+        let entry = view.session(session).filter(|it| it.home != self.node.home);
+        let entry = entry.ok_or_else(|| RpcError::unknown_session(session))?;
+        let lost = || Whereabouts::Lost(Box::new(entry.stored.clone()));
+        Ok(view.live_node(&entry.owner).cloned().map_or_else(lost, Whereabouts::At))
+    }
+
+    /// `None` if the node could not be reached.
+    async fn link_to(
+        &self,
+        member: &Member,
+        wish: &LinkWish,
+        patience: Duration,
+    ) -> Option<Result<Transport, RpcError>> {
+        let call = self.call(Wish::Link(Box::new(wish.clone())));
+        let secret = match self.node.bus.call(member, &call, patience).await? {
+            Ok((_, secret)) => secret,
+            Err(refusal) => return Some(Err(refusal)),
+        };
+        let mut link = self.node.bus.links.link(secret, Side::Client).await.ok()?;
+        link.reader.limit_frames(links::MAX_FRAME_BYTES);
+        Some(Ok(link))
+    }
+
+    async fn link_here(&self, wish: LinkWish) -> Result<Transport, RpcError> {
+        let claims = self.node.check_token(&self.token)?;
+        let ((keeper, guard), (near, far)) = (self.node.open(wish, claims).await?, links::pair());
+        self.node.spawn(relay(far, keeper, guard));
+        Ok(near)
+    }
+
+    /// A link for new sessions. The nodes themselves say whether they have room.
+    async fn place(&self, wish: LinkWish) -> Result<Transport, RpcError> {
+        let has_agent = |it: &Member| match &wish.agent {
+            Some(name) => it.node.agents.contains(name),
+            None => it.node.has_default_agent,
+        };
+        _ = timeout(LISTING_PATIENCE, self.node.catch_up()).await;
+        let deadline = Instant::now() + PATIENCE;
+        for patience in patiences().take_while(|_| Instant::now() < deadline) {
+            let (candidates, mut refusals) = (self.candidates(has_agent), Vec::new());
+            for member in &candidates {
+                // Until it announces that itself, so that a burst of sessions is spread too.
+                self.node.view.send_modify(|view| {
+                    view.nodes.get_mut(&member.id).into_iter().for_each(|it| it.node.load += 1);
+                });
+                let linked = match member.id == self.node.id {
+                    true => Some(self.link_here(wish.clone()).await),
+                    false => self.link_to(member, &wish, patience).await,
+                };
+                match linked {
+                    Some(Ok(link)) => return Ok(link),
+                    Some(Err(refusal)) => refusals.push(refusal.message),
+                    None => {}
+                }
+            }
+            if candidates.is_empty() {
+                return Err(self.no_node(wish.agent.as_deref()));
+            } else if refusals.len() == candidates.len() {
+                return Err(RpcError::internal(refusals.join(". ")));
+            }
+            sleep(PAUSE).await;
+        }
+        Err(bus_is_down())
+    }
+
+    /// The live nodes that would do, the least loaded first.
+    fn candidates(&self, would_do: impl Fn(&Member) -> bool) -> Vec<Member> {
+        let is_wanted = |it: &Member| self.wanted.as_ref().is_none_or(|name| *name == it.node.name);
+        let view = self.node.view.borrow();
+        let mut found: Vec<_> =
+            view.live().filter(|it| is_wanted(it) && would_do(it)).cloned().collect();
+        found.sort_by_cached_key(|Member { node, .. }| {
+            let share = (u64::from(node.load) << 32).checked_div(node.capacity.into());
+            (node.is_draining, share.unwrap_or(u64::MAX), node.name.clone())
+        });
+        found
+    }
+
+    fn no_node(&self, agent: Option<&str>) -> RpcError {
+        let view = self.node.view.borrow();
+        let offer = |it: &Member| format!("{} ({})", it.node.name, it.node.agents.join(", "));
+        let mut offers: Vec<_> = view.live().map(offer).collect();
+        offers.sort();
+        let named = self.wanted.as_ref().map(|name| format!(" named `{name}`")).unwrap_or_default();
+        let agent = agent.map_or("a default agent".into(), |name| format!("the agent `{name}`"));
+        RpcError::invalid_params(format!(
+            "No live node{named} has {agent}. The nodes, with the agents for --agent: {}",
+            offers.join(", ")
+        ))
+    }
+
+    async fn list(&self) -> Result<Vec<Stored>, RpcError> {
+        let mut sessions = self.here(Question::List).await?;
+        sessions.extend(self.elsewhere(|_| true));
+        sessions.sort_by_key(|stored| std::cmp::Reverse(stored.updated_at));
+        Ok(sessions)
+    }
+
+    async fn find(&self, wanted: &FindParams) -> Result<Vec<Stored>, RpcError> {
+        let exactly = FindParams { name_only: true, ..wanted.clone() };
+        let mut found = self.here(Question::Find(exactly)).await?;
+        let is_exact = |Stored { summary, .. }: &Stored| {
+            summary.id == wanted.session
+                || (summary.cwd == wanted.cwd && summary.name.as_ref() == Some(&wanted.session))
+        };
+        if found.is_empty() && self.elsewhere(is_exact).is_empty() {
+            self.node.catch_up().await?;
+        }
+        found.extend(self.elsewhere(is_exact));
+        if !found.is_empty() || wanted.name_only || wanted.session.is_empty() {
+            return Ok(found);
+        }
+        Ok(loose_matches(self.list().await?, &wanted.session))
+    }
+
+    async fn here(&self, question: Question) -> Result<Vec<Stored>, RpcError> {
+        let (options, node) = (&self.node.options, Some(self.node.options.name.clone()));
+        let sessions = options.host.answer(question).await?.into_iter();
+        Ok(sessions.map(|stored| Stored { node: node.clone(), ..stored }).collect())
+    }
+
+    fn elsewhere(&self, select: impl Fn(&Stored) -> bool) -> Vec<Stored> {
+        let view = self.node.view.borrow();
+        let entries = view.sessions.values().filter(|it| it.home != self.node.home);
+        entries.filter(|it| select(&it.stored)).map(|it| view.describe(it)).collect()
+    }
+}
+
+fn patiences() -> impl Iterator<Item = Duration> {
+    std::iter::successors(Some(FIRST_PATIENCE), |last| Some((*last * 2).min(LONGEST_PATIENCE)))
+}

@@ -1,0 +1,164 @@
+//! A node's answers to calls. Whoever calls, the token is checked here.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use tokio::sync::Semaphore;
+use turnwire::{
+    Json, RpcError, Transport,
+    durable::wire,
+    proto::{Message, object},
+    remote::jetstream::{Side, async_nats::Subscriber},
+};
+
+use super::{
+    Shared,
+    announce::Place,
+    call::{self, Call, LinkWish, Wish},
+    relay::{Rules, Verdict, relay},
+};
+use crate::{Visitor, gateway::Question, host::Sessions, keeper::Introduction, tokens::Claims};
+
+/// Calls that are being served, and the links that they opened. More are refused.
+const MAX_CALLS: usize = 4096;
+
+/// The rules of a link to one of this node's keepers.
+pub(super) struct Guard {
+    node: Arc<Shared>,
+    claims: Claims,
+    place: parking_lot::Mutex<Option<Place>>,
+}
+
+impl Shared {
+    pub(super) async fn serve_calls(self: Arc<Self>, mut calls: Subscriber) {
+        let places = Arc::new(Semaphore::new(MAX_CALLS));
+        while let Some(message) = calls.next().await {
+            let Some(reply_to) = message.reply else { continue };
+            let beat = self.own.lock().beat;
+            let opened = self.inbox.open(&message.payload, beat);
+            let (node, place) = (self.clone(), places.clone().try_acquire_owned());
+            self.spawn(async move {
+                let reply = async |reply: Vec<u8>| {
+                    _ = node.bus.client.publish(reply_to, reply.into()).await;
+                };
+                let Some((call, secret)) = opened else { return reply(b"refused".into()).await };
+                let served = match &place {
+                    Ok(_) => node.serve_call(call).await,
+                    Err(_) => Err(RpcError::internal("This node has 4,096 links open")),
+                };
+                let (result, link) =
+                    served.map_or_else(|it| (Err(it), None), |it| (Ok(it.0), it.1));
+                reply(call::reply(&secret, result)).await;
+                if let Some((keeper, guard)) = link
+                    && let Ok(caller) = node.bus.links.link(secret, Side::Server).await
+                {
+                    relay(caller, keeper, guard).await;
+                }
+            });
+        }
+    }
+
+    pub(super) fn check_token(&self, token: &str) -> Result<Claims, RpcError> {
+        self.options.tokens.check(token).ok_or_else(|| {
+            metrics::counter!("turnwire_refused_tokens_total").increment(1);
+            RpcError::internal(format!(
+                "Node {} does not accept this token. Its `serve` needs --trust with the key of the \
+                 machine that made the token",
+                self.options.name
+            ))
+        })
+    }
+
+    async fn serve_call(
+        self: &Arc<Self>,
+        call: Call,
+    ) -> Result<(Json, Option<(Transport, Guard)>), RpcError> {
+        let (claims, host) = (self.check_token(&call.token)?, &self.options.host);
+        let result = match call.wish {
+            Wish::Link(wish) => return Ok((object! {}, Some(self.open(*wish, claims).await?))),
+            _ if claims.access().is_restricted() => return Err(crate::gateway::not_allowed()),
+            Wish::Directory(params) => host.directory(params).await?,
+            Wish::Ask(question) => Json::of(&self.answer(question).await?),
+        };
+        Ok((result, None))
+    }
+
+    /// Answers for this machine alone, and tells the cluster what that changed.
+    pub(super) async fn answer(
+        &self,
+        question: Question,
+    ) -> Result<Vec<crate::journal::Stored>, RpcError> {
+        let answer = self.options.host.answer(question.clone()).await;
+        if let Question::Stop(session, _) | Question::Delete(session) = &question {
+            _ = self.publish(session).await;
+            _ = self.announce().await;
+        }
+        answer
+    }
+
+    pub(super) async fn open(
+        self: &Arc<Self>,
+        wish: LinkWish,
+        claims: Claims,
+    ) -> Result<(Transport, Guard), RpcError> {
+        let (access, options) = (claims.access(), &self.options);
+        let (launch, place) = match (&wish.session, &wish.agent) {
+            (Some(session), _) if access.reaches(session) => (None, None),
+            (Some(session), _) => return Err(RpcError::unknown_session(session)),
+            (None, _) if access.is_restricted() => return Err(crate::gateway::not_allowed()),
+            (None, name) => {
+                let launch = name
+                    .as_ref()
+                    .map_or(options.default_agent.as_ref(), |it| options.agents.get(it));
+                let missing =
+                    || RpcError::internal(format!("Node {} lacks that agent", options.name));
+                (Some(launch.ok_or_else(missing)?.clone()), Some(self.take_place()?))
+            }
+        };
+        let visitor = Visitor { access, spreads_sessions: true, ..Visitor::local(None) };
+        let introduction = Introduction {
+            initialize: wish.initialize,
+            authenticate: wish.authenticate.filter(|_| !visitor.access.is_restricted()),
+            launch,
+            ..visitor.introduction()
+        };
+        let keeper = options.host.link(wish.session.as_deref(), &introduction).await?;
+        Ok((keeper, Guard { node: self.clone(), claims, place: place.into() }))
+    }
+}
+
+impl Rules for Guard {
+    fn judge(&self, message: &Message) -> Verdict {
+        let access = self.claims.access();
+        match message {
+            // The gateway then places it elsewhere.
+            Message::Request { method, .. }
+                if method == "session/new" && super::is_draining(&self.node.options.state) =>
+            {
+                Verdict::Refuse(RpcError::new(wire::TRY_AGAIN, "The node is draining"))
+            }
+            Message::Request { method, params, .. } => {
+                let checked = access.check(method, params);
+                let checked = checked.and_then(|()| wire::check_child_call(method, params));
+                checked.map_or_else(Verdict::Refuse, |()| Verdict::Pass)
+            }
+            Message::Notification { method, .. } if !access.may_notify(method) => Verdict::Drop,
+            _ => Verdict::Pass,
+        }
+    }
+
+    /// Every node can find a session by the time that its client learns of it. Once that has caught
+    /// up, the session itself counts as load.
+    async fn attached(&self, session: &str, has_caught_up: bool) {
+        _ = self.node.publish(session).await;
+        let place = self.place.lock().take_if(|_| has_caught_up);
+        if place.is_some() {
+            drop(place);
+            _ = self.node.announce().await;
+        }
+    }
+
+    async fn ended(&self) {
+        self.node.options.tokens.lapse(&self.claims).await;
+    }
+}

@@ -1,0 +1,142 @@
+//! Serves a lost node's session from its mirror, to be read and no more, until that node is back.
+
+use std::{
+    collections::HashMap,
+    io,
+    path::PathBuf,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+use turnwire::{
+    RpcError, Transport,
+    durable::wire::{self, Position},
+    proto::{Message, object},
+};
+
+use super::{
+    BusError, Shared,
+    relay::{Rules, Verdict, relay},
+    view::View,
+};
+use crate::{
+    Environment, Host, Launch, Launcher,
+    host::{Sessions, links},
+    journal::{Folder, Store, Stored, Summary, private_folder},
+    keeper::{Introduction, Parts},
+};
+
+/// The mirrors that are being read, each downloaded once for all its readers.
+pub(super) struct Copies {
+    folder: PathBuf,
+    open: Mutex<HashMap<String, Weak<OnceCell<Copy>>>>,
+}
+
+struct Copy {
+    host: Host,
+    head: u64,
+    _folder: TempDir,
+}
+
+impl Copies {
+    /// Removes those that an earlier process left.
+    pub fn new(folder: PathBuf) -> io::Result<Self> {
+        std::fs::remove_dir_all(private_folder(&folder)?)?;
+        Ok(Self { folder: private_folder(&folder)?, open: Mutex::default() })
+    }
+
+    fn share(&self, session: &str) -> Arc<OnceCell<Copy>> {
+        let mut open = self.open.lock();
+        open.retain(|_, copy| copy.strong_count() > 0);
+        let copy = open.get(session).and_then(Weak::upgrade).unwrap_or_default();
+        open.insert(session.into(), Arc::downgrade(&copy));
+        copy
+    }
+}
+
+struct StandIn {
+    node: Arc<Shared>,
+    stored: Stored,
+    head: u64,
+    _copy: Arc<OnceCell<Copy>>,
+}
+
+impl Shared {
+    /// `None` if the mirror cannot be had just now.
+    pub(super) async fn stand_in(
+        self: &Arc<Self>,
+        stored: &Stored,
+        introduction: &Introduction,
+    ) -> Option<Result<Transport, RpcError>> {
+        let (session, shared) = (&stored.summary.id, self.copies.share(&stored.summary.id));
+        let copy = match shared.get_or_try_init(|| self.copy(session)).await {
+            Ok(copy) => copy,
+            Err(_) if self.catch_up().await.is_err() => return None,
+            Err(why) => {
+                let why =
+                    format!("{}, and its copy cannot be read: {why}", unreachable(stored).message);
+                return Some(Err(RpcError::internal(why)));
+            }
+        };
+        let (keeper, head) = (copy.host.link(Some(session), introduction).await, copy.head);
+        Some(keeper.map(|keeper| {
+            let rules = StandIn { node: self.clone(), stored: stored.clone(), head, _copy: shared };
+            let (near, far) = links::pair();
+            self.spawn(relay(far, keeper, rules));
+            near
+        }))
+    }
+
+    async fn copy(&self, session: &str) -> Result<Copy, BusError> {
+        let folder = TempDir::new_in(&self.copies.folder)?;
+        let store = Folder::of_copies(folder.path());
+        let journal = store.create(Summary { id: session.into(), ..Summary::default() }).await?;
+        let head = self.bus.download(session, &*journal).await?;
+        let (store, launcher) = (Arc::new(store), Arc::new(NoAgents));
+        let host = Host::in_process(Parts { store, launcher, idle: Duration::ZERO });
+        Ok(Copy { host, head, _folder: folder })
+    }
+}
+
+impl Rules for StandIn {
+    fn judge(&self, message: &Message) -> Verdict {
+        let Message::Request { method, params, .. } = message else { return Verdict::Drop };
+        let position: Position = wire::decode_own(params).unwrap_or_default();
+        match method.as_str() {
+            // A client that has seen more than the mirror has waits for the node, as do these two.
+            "session/load" if position.journal.is_some() && position.from > Some(self.head + 1) => {
+                Verdict::Drop
+            }
+            wire::CANCEL | wire::ANSWER => Verdict::Drop,
+            "session/load" | "session/resume" | "session/close" | wire::READ if self.head > 0 => {
+                Verdict::Pass
+            }
+            _ => Verdict::Refuse(unreachable(&self.stored)),
+        }
+    }
+
+    async fn ended(&self) {
+        let is_over = |view: &View| {
+            view.session(&self.stored.summary.id)
+                .is_none_or(|it| view.live_node(&it.owner).is_some())
+        };
+        _ = self.node.view.subscribe().wait_for(is_over).await;
+    }
+}
+
+pub(super) fn unreachable(stored: &Stored) -> RpcError {
+    let node = stored.node.as_deref().unwrap_or_default();
+    RpcError::internal(format!("This session is on node {node}, which is unreachable"))
+        .with_data(object! { "cause": "unreachable" })
+}
+
+struct NoAgents;
+
+impl Launcher for NoAgents {
+    fn start(&self, _: &Launch, _: &Environment) -> Result<(Transport, Option<u32>), String> {
+        Err("a session runs only on its own node".into())
+    }
+}

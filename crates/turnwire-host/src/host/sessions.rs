@@ -1,0 +1,73 @@
+//! What a gateway's client can reach, and serving it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use turnwire::{
+    CloseReason, Json, RpcError, Transport,
+    durable::{Connector, Presentation, Resumer, present, wire},
+    proto::Message,
+};
+
+use super::links;
+use crate::{
+    Visitor,
+    gateway::{self, Question},
+    journal::Stored,
+    keeper::Introduction,
+};
+
+/// One machine's sessions, or a cluster's.
+#[async_trait]
+pub(crate) trait Sessions: Send + Sync + 'static {
+    /// A link to this session's keeper, or to a new one.
+    async fn link(
+        &self,
+        session: Option<&str>,
+        introduction: &Introduction,
+    ) -> Result<Transport, RpcError>;
+
+    async fn answer(&self, question: Question) -> Result<Vec<Stored>, RpcError>;
+
+    /// Serves `_turnwire/directory`.
+    async fn directory(&self, params: Json) -> Result<Json, RpcError>;
+}
+
+/// Serves one client until it leaves: as an ordinary ACP agent, or with the extension if its
+/// `initialize` opts in.
+pub(crate) async fn serve(
+    sessions: Arc<dyn Sessions>,
+    client: Transport,
+    visitor: Visitor,
+    options: Presentation,
+) -> Result<(), CloseReason> {
+    let (first, client) = links::peek(client).await;
+    match first.map(Message::parse) {
+        Some(Ok(Message::Request { params, .. })) if wire::own(&params).is_some() => {
+            Some(gateway::run(&*sessions, visitor, client).await)
+                .filter(|it| *it != CloseReason::PeerClosed)
+                .map_or(Ok(()), Err)
+        }
+        _ => present(client, Resumer::new(Local { sessions, visitor }), options).await,
+    }
+}
+
+/// Connects to a gateway in this process.
+pub(super) struct Local {
+    pub sessions: Arc<dyn Sessions>,
+    pub visitor: Visitor,
+}
+
+#[async_trait]
+impl Connector for Local {
+    async fn connect(&self, _: bool) -> Result<Transport, CloseReason> {
+        let ((near, far), sessions) = (links::pair(), self.sessions.clone());
+        let visitor = self.visitor.clone();
+        tokio::spawn(async move { gateway::run(&*sessions, visitor, far).await });
+        Ok(near)
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+}

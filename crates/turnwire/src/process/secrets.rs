@@ -1,0 +1,9 @@
+use std::process::Command;
+
+/// The variables in which turnwire takes its own credentials.
+pub const SECRET_VARIABLES: [&str; 2] = ["TURNWIRE_TOKEN", "TURNWIRE_NATS"];
+
+/// Keeps the [`SECRET_VARIABLES`] from a program.
+pub fn hide_secrets(command: &mut Command) -> &mut Command {
+    SECRET_VARIABLES.iter().fold(command, Command::env_remove)
+}
