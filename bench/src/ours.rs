@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use tokio::task::JoinSet;
 use turnwire::{
-    Agent, Client, RpcError, Session, StopReason, Transport, TurnEvent, agent, remote::Endpoint,
-    schema::LoadSessionRequest, transport::Subprocess,
+    Agent, Client, RpcError, Session, StopReason, Transport, TurnEvent, agent,
+    schema::LoadSessionRequest,
 };
 
-use crate::workload::{Payload, Route, Sample, Workload, part};
+use crate::workload::{Payload, Sample, Tally, Workload};
 
 struct Streamer;
 
@@ -32,22 +32,12 @@ pub async fn agent() -> anyhow::Result<()> {
     Ok(agent::serve_stdio(Streamer).await?)
 }
 
-pub async fn client(workload: Workload, route: Route) -> anyhow::Result<Sample> {
-    let (route, history) = match route {
-        Route::History { of, through } => (*through, Some(of)),
-        route => (route, None),
-    };
-    let (transport, agent) = match route {
-        Route::Server { url, token } => {
-            (Transport::durable(Endpoint::new(&url)?.token(token)), std::process::id())
-        }
-        Route::Command { words, variables } => {
-            let mut command = std::process::Command::new(&words[0]);
-            command.args(&words[1..]).envs(variables);
-            Subprocess::new(command).spawn()?
-        }
-        _ => Subprocess::new(part(&["agent", "turnwire"])?).spawn()?,
-    };
+pub async fn client(
+    transport: Transport,
+    agent: u32,
+    workload: Workload,
+    history: Option<String>,
+) -> anyhow::Result<Sample> {
     let client = Client::connect(transport).await?;
     let seconds = match history {
         Some(session) => time_history(&client, session, workload).await?,
@@ -59,17 +49,13 @@ pub async fn client(workload: Workload, route: Route) -> anyhow::Result<Sample> 
 }
 
 async fn time_history(client: &Client, session: String, workload: Workload) -> anyhow::Result<f64> {
-    let (started, mut index) = (Instant::now(), 0);
+    let (expected, mut tally, started) = (workload.expected(), Tally::default(), Instant::now());
     let mut history = client.load_session(LoadSessionRequest::new(session, "/")).await?;
     while let Some(TurnEvent::Update(update)) = history.next().await {
-        if let Some(text) = update.text() {
-            workload.payload.check_text(text.as_bytes(), index)?;
-            index += 1;
-        }
+        update.text().iter().for_each(|text| tally.add(text.as_bytes()));
     }
     history.outcome().await?;
-    ensure!(index == workload.updates, "{index} updates arrived");
-    Ok(started.elapsed().as_secs_f64())
+    tally.check(expected).map(|()| started.elapsed().as_secs_f64())
 }
 
 async fn time(client: &Client, workload: Workload) -> anyhow::Result<f64> {
@@ -77,31 +63,28 @@ async fn time(client: &Client, workload: Workload) -> anyhow::Result<f64> {
     for _ in 0..workload.sessions {
         sessions.push(client.new_session("/").await?);
     }
-    let started = Instant::now();
+    let (expected, started) = (workload.expected(), Instant::now());
     let running: JoinSet<_> =
-        sessions.into_iter().map(|session| drive(session, workload)).collect();
+        sessions.into_iter().map(|session| drive(session, workload, expected)).collect();
     running.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
     Ok(started.elapsed().as_secs_f64())
 }
 
-async fn drive(session: Session, workload: Workload) -> anyhow::Result<()> {
-    let (prompt, payload) = (workload.prompt(), workload.payload);
+async fn drive(session: Session, workload: Workload, expected: Tally) -> anyhow::Result<()> {
+    let prompt = workload.prompt();
     for _ in 0..workload.turns {
-        let (mut turn, mut index) = (session.prompt(&prompt).await?, 0);
+        let (mut turn, mut tally) = (session.prompt(&prompt).await?, Tally::default());
         while let Some(TurnEvent::Update(update)) = turn.next().await {
-            match payload {
-                Payload::Text(_) => {
-                    payload.check_text(update.text().context("no text")?.as_bytes(), index)?
-                }
-                _ => payload.check_update(&update.decode()?, index)?,
+            match update.text() {
+                Some(text) => tally.add(text.as_bytes()),
+                None => tally.add_update(&update.decode()?),
             }
-            if index == 0 && !workload.pause.is_zero() {
+            if tally.count == 1 && !workload.pause.is_zero() {
                 tokio::time::sleep(workload.pause).await;
             }
-            index += 1;
         }
         ensure!(turn.outcome().await?.stop_reason == StopReason::EndTurn);
-        ensure!(index == workload.updates, "{index} updates arrived");
+        tally.check(expected)?;
     }
     Ok(())
 }

@@ -22,24 +22,25 @@ pub struct Workload {
     pub pause: Duration,
 }
 
-/// How a client reaches its agent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Route {
-    /// It starts an agent on the same library.
-    Pipes,
-    Command {
-        words: Vec<String>,
-        variables: Vec<(String, String)>,
-    },
-    Server {
-        url: String,
-        token: String,
-    },
-    /// It loads a session in place of prompting.
-    History {
-        of: String,
-        through: Box<Route>,
-    },
+/// How a client reaches its agent. By default it starts one on the same library.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Route {
+    pub words: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    /// In place of a command: a URL and a token.
+    pub server: Option<(String, String)>,
+    /// A session to load, in place of prompting.
+    pub history: Option<String>,
+}
+
+impl Route {
+    /// Without a command of its own, this program with these arguments.
+    pub fn command(&self, own_agent: &[&str]) -> anyhow::Result<Command> {
+        let [program, arguments @ ..] = &self.words[..] else { return part(own_agent) };
+        let mut command = Command::new(program);
+        command.args(arguments).envs(self.variables.iter().cloned());
+        Ok(command)
+    }
 }
 
 /// Each has a size in bytes, and carries its index in a text.
@@ -51,9 +52,15 @@ pub enum Payload {
     /// A plan of eight steps.
     Plan(usize),
     Image(usize),
+    /// Whatever the agent was given to send.
+    Script {
+        digest: u64,
+        bytes: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Sample {
     pub seconds: f64,
     pub client_mebibytes: f64,
@@ -69,9 +76,19 @@ impl Workload {
         self.updates * self.sessions * self.turns
     }
 
+    /// What each turn must add up to.
+    pub fn expected(&self) -> Tally {
+        if let Payload::Script { digest, .. } = self.payload {
+            return Tally { count: self.updates, digest };
+        }
+        let (mut texts, mut tally) = (self.payload.texts(), Tally::default());
+        (0..self.updates).for_each(|index| tally.add(texts.numbered(index).as_bytes()));
+        tally
+    }
+
     pub fn prompt(&self) -> String {
         let (word, bytes) = match self.payload {
-            Payload::Text(bytes) => ("stream", bytes),
+            Payload::Text(bytes) | Payload::Script { bytes, .. } => ("stream", bytes),
             Payload::ToolCall(bytes) => ("calls", bytes),
             Payload::Plan(bytes) => ("plans", bytes),
             Payload::Image(bytes) => ("images", bytes),
@@ -106,8 +123,11 @@ impl Workload {
 
 impl Payload {
     pub fn bytes(self) -> usize {
-        let (Self::Text(bytes) | Self::ToolCall(bytes) | Self::Plan(bytes) | Self::Image(bytes)) =
-            self;
+        let (Self::Text(bytes)
+        | Self::ToolCall(bytes)
+        | Self::Plan(bytes)
+        | Self::Image(bytes)
+        | Self::Script { bytes, .. }) = self;
         bytes
     }
 
@@ -121,7 +141,7 @@ impl Payload {
     pub fn update(self, text: &str) -> SessionUpdate {
         let chunk = |content| SessionUpdate::AgentMessageChunk(ContentChunk::new(content));
         match self {
-            Self::Text(_) => chunk(text.to_owned().into()),
+            Self::Text(_) | Self::Script { .. } => chunk(text.to_owned().into()),
             Self::Image(_) => chunk(ContentBlock::Image(ImageContent::new(text, "image/png"))),
             Self::ToolCall(_) => SessionUpdate::ToolCall(
                 ToolCall::new("call_01HZX", "Edit src/main.rs")
@@ -136,37 +156,69 @@ impl Payload {
             }
         }
     }
+}
 
-    pub fn check_update(self, update: &SessionUpdate, index: u64) -> anyhow::Result<()> {
-        let text = match update {
-            SessionUpdate::AgentMessageChunk(chunk) => match &chunk.content {
-                ContentBlock::Text(block) => Some(&block.text),
-                ContentBlock::Image(image) => Some(&image.data),
-                _ => None,
-            },
-            SessionUpdate::ToolCall(call) => match call.content.first() {
-                Some(ToolCallContent::Diff(diff)) => Some(&diff.new_text),
-                _ => None,
-            },
-            SessionUpdate::Plan(plan) => plan.entries.last().map(|step| &step.content),
-            _ => None,
-        };
-        self.check_text(text.context("an update of the wrong kind")?.as_bytes(), index)
+/// A turn's updates, as a count and a digest that depends on their order, sizes and first bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub count: u64,
+    pub digest: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, text: &[u8]) {
+        let mix = |sum: u64, part: u64| (sum ^ part).wrapping_mul(0x0100_0000_01b3);
+        let start = text.iter().take(10).map(|byte| u64::from(*byte));
+        self.digest = start.fold(mix(self.digest, text.len() as u64), mix);
+        self.count += 1;
     }
 
-    pub fn check_text(self, text: &[u8], index: u64) -> anyhow::Result<()> {
-        ensure!(text.len() == self.bytes(), "update {index} has {} bytes", text.len());
-        let digits = &text[..text.len().min(10)];
-        let found = digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit & 15));
-        ensure!(found == index % 10_u64.pow(digits.len() as u32), "update {found} came as {index}");
+    pub fn add_update(&mut self, update: &SessionUpdate) {
+        self.add(main_text(update).unwrap_or_default().as_bytes());
+    }
+
+    pub fn check(self, expected: Self) -> anyhow::Result<()> {
+        ensure!(self == expected, "{self:?} arrived in place of {expected:?}");
         Ok(())
     }
 }
 
+fn main_text(update: &SessionUpdate) -> Option<&str> {
+    let block = match update {
+        SessionUpdate::AgentMessageChunk(chunk) => &chunk.content,
+        SessionUpdate::Plan(plan) => return Some(&plan.entries.last()?.content),
+        SessionUpdate::ToolCall(ToolCall { content, .. })
+        | SessionUpdate::ToolCallUpdate(ToolCallUpdate {
+            fields: ToolCallUpdateFields { content: Some(content), .. },
+            ..
+        }) => match content.first()? {
+            ToolCallContent::Diff(diff) => return Some(&diff.new_text),
+            ToolCallContent::Content(content) => &content.content,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    match block {
+        ContentBlock::Text(block) => Some(&block.text),
+        ContentBlock::Image(image) => Some(&image.data),
+        _ => None,
+    }
+}
+
 impl Sample {
+    pub fn of(seconds: f64) -> Self {
+        Self { seconds, ..Self::default() }
+    }
+
     /// For a route with more processes than two.
     pub fn time_only(self) -> Self {
-        Self { seconds: self.seconds, ..Self::default() }
+        Self::of(self.seconds)
+    }
+
+    /// Hands it to the process that started this one.
+    pub fn print(self) -> anyhow::Result<()> {
+        println!("{}", serde_json::to_string(&self)?);
+        Ok(())
     }
 
     pub fn take(seconds: f64, agent: u32) -> anyhow::Result<Self> {

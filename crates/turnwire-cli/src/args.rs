@@ -24,6 +24,10 @@ pub struct Arguments {
 impl Arguments {
     /// Exits on a mistake, or after printing help.
     pub fn read() -> Self {
+        // A keeper lives long, and does without the time and memory of a parser.
+        if std::env::args_os().skip(1).eq(["keeper"]) {
+            return Self { command: Command::Keeper };
+        }
         Self::try_parse_from(crate::acp::Login::own_arguments()).unwrap_or_else(|mut error| {
             let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
             let is_misspelt_option = error.get(ContextKind::SuggestedArg).is_some();

@@ -74,8 +74,10 @@ impl BusChoice {
             .reconnect_delay_callback(|attempts| RECONNECT_DELAY * u32::from(attempts > 1))
             .event_callback(news());
         let advice = if must_encrypt { " with TLS, which --nats-plain would waive" } else { "" };
+        let place = format!("{}:{}", servers[0].host(), servers[0].port());
         let client = options.connect(servers).await.map_err(|error| anyhow!("{error}"));
-        let client = client.with_context(|| format!("could not connect to NATS{advice}"))?;
+        let client =
+            client.with_context(|| format!("could not connect to NATS at {place}{advice}"))?;
         let usual = if client.server_info().cluster.is_some() { 3 } else { 1 };
         let bus = Bus::open(client, self.nats_replicas.unwrap_or(usual).into()).await;
         bus.map_err(|error| anyhow!("{error}")).context(

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Range};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 /// One line of text: valid UTF-8 with no line feed. Clones share the bytes.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -86,6 +86,11 @@ impl Batch {
         self.extend(&[frame, "\n"]);
     }
 
+    /// Makes room for this many more bytes.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.lines.reserve(bytes);
+    }
+
     /// Appends the frames of another batch.
     pub fn append(&mut self, other: &Batch) {
         self.lines.extend_from_slice(&other.lines);
@@ -122,11 +127,18 @@ impl Batch {
     }
 
     /// The frames, for a transport that sends them one by one. They share one copy of the batch.
-    pub fn frames(&self) -> impl Iterator<Item = Frame> + '_ {
-        let shared = Bytes::copy_from_slice(self.as_bytes());
-        let mut start = 0;
-        memchr::memchr_iter(b'\n', self.as_bytes())
-            .map(move |end| Frame(shared.slice(std::mem::replace(&mut start, end + 1)..end)))
+    pub fn frames(&self) -> impl Iterator<Item = Frame> + use<> {
+        self.clone().into_frames()
+    }
+
+    /// The same without the copy.
+    pub fn into_frames(self) -> impl Iterator<Item = Frame> {
+        let mut rest = Bytes::from(self.lines);
+        std::iter::from_fn(move || {
+            let line = rest.split_to(memchr::memchr(b'\n', &rest)?);
+            rest.advance(1);
+            Some(Frame(line))
+        })
     }
 
     /// The size in bytes.

@@ -85,10 +85,11 @@ impl Framer {
         self.max_frame_bytes = max_frame_bytes;
     }
 
-    /// Bounds the [`room`](Self::room) for one read, for a program with many connections. It is
-    /// 256 KiB by default.
-    pub fn reading_at_most(self, bytes: usize) -> Self {
-        Self { largest_read: bytes.max(SMALLEST_READ), ..self }
+    /// Lowers the [`room`](Self::room) for one read from 256 KiB, for a program with many
+    /// connections.
+    pub fn set_largest_read(&mut self, bytes: usize) {
+        self.largest_read = bytes.clamp(SMALLEST_READ, LARGEST_READ);
+        self.read_size = self.read_size.min(self.largest_read);
     }
 
     /// Takes more bytes. Call [`next_frame`](Self::next_frame) until it gives `None` afterwards.

@@ -1,14 +1,9 @@
 // Either role of the scenario, on standard input and output.
 
 import { spawn } from "node:child_process";
-import { Readable, Writable } from "node:stream";
-import { ndJsonStream, type Stream } from "@agentclientprotocol/sdk";
 import { copier } from "./agent.js";
 import { play } from "./client.js";
-
-function lines(output: Writable, input: Readable): Stream {
-  return ndJsonStream(Writable.toWeb(output), Readable.toWeb(input) as ReadableStream<Uint8Array>);
-}
+import { lines } from "./lines.js";
 
 const [role, cwd, program, ...rest] = process.argv.slice(2);
 if (role === "agent") {

@@ -66,7 +66,8 @@ impl<'a> Ending<'a> {
 }
 
 /// A host's own failures. Their message says it all; the code and the data are for programs.
-const HOST_CAUSES: [&str; 4] = ["agent_ended", "delivery_gap", "interrupted", "stopped"];
+const HOST_CAUSES: [&str; 6] =
+    ["agent_ended", "cluster", "delivery_gap", "interrupted", "stopped", "unreachable"];
 
 pub struct Screen {
     console: Console,

@@ -94,7 +94,7 @@ impl Fields {
 }
 
 fn items(array: Option<&Json>) -> impl Iterator<Item = Json> {
-    array.and_then(|array| array.decode::<Vec<Json>>().ok()).into_iter().flatten()
+    array.into_iter().flat_map(Json::elements)
 }
 
 impl ToolCalls {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     gateway::Question,
     host::Sessions,
-    journal::{Stored, Summary},
+    journal::{Stored, Summary, digest},
 };
 
 pub(super) const BEAT: Duration = Duration::from_secs(2);
@@ -26,6 +26,8 @@ const SCAN_SHARE: u32 = 200;
 pub(super) struct Own {
     pub sessions: HashMap<String, Stored>,
     pub beat: u64,
+    /// Whether the mirrors that were whole must be checked again.
+    pub doubts_mirrors: bool,
     places: u32,
 }
 
@@ -49,9 +51,9 @@ impl Shared {
     pub(super) fn take_place(self: &Arc<Self>) -> Result<Place, RpcError> {
         let (mut own, name) = (self.own.lock(), &self.options.name);
         if super::is_draining(&self.options.state) {
-            return Err(RpcError::internal(format!("Node {name} is draining")));
+            return Err(super::refusal(format!("Node {name} is draining")));
         } else if own.load() >= self.options.capacity {
-            return Err(RpcError::internal(format!("Node {name} is full")));
+            return Err(super::refusal(format!("Node {name} is full")));
         }
         own.places += 1;
         Ok(Place(self.clone()))
@@ -82,6 +84,7 @@ impl Shared {
             load,
             capacity: options.capacity,
             is_draining: super::is_draining(&options.state),
+            home: self.home.clone(),
             key: self.inbox.public_key.clone(),
             beat,
         };
@@ -131,7 +134,8 @@ impl Shared {
             listed.into_iter().map(|it| (it.summary.id.clone(), it)).collect();
         let (view, mut own) = (self.view.borrow(), self.own.lock());
         let changed = listed.iter().filter(|(id, it)| view.session(id) != Some(&self.entry(it)));
-        let entered = view.sessions.values().filter(|it| it.home == self.home);
+        let entered =
+            view.sessions.values().filter(|it| it.home == self.home && !it.owner.is_empty());
         let known = entered.map(|it| &it.stored.summary.id).chain(own.sessions.keys());
         let gone = known.filter(|id| !listed.contains_key(*id));
         let due = changed.map(|(id, _)| id).chain(gone).cloned().collect();
@@ -149,13 +153,27 @@ impl Shared {
             None => self.own.lock().sessions.remove(session),
         };
         let entered = self.view.borrow().session(session).cloned();
-        if entered == wanted || entered.is_some_and(|it| it.home != self.home) {
+        if entered.as_ref().is_some_and(|it| it.home != self.home) {
             return Ok(());
         }
-        match wanted {
-            Some(entry) => self.put(view::session_key(session), &entry).await,
-            None => self.bus.remove_session(session).await,
+        let (key, receipt) = (view::session_key(session), self.receipts.join(digest(&[session])));
+        match (wanted, entered) {
+            (Some(wanted), entered) if entered.as_ref() != Some(&wanted) => {
+                let was_entered = std::fs::File::create_new(receipt).is_err();
+                self.put(key, &wanted).await?;
+                self.own.lock().doubts_mirrors |= was_entered && entered.is_none();
+            }
+            (None, _) if receipt.exists() => {
+                self.bus.remove_session(session).await?;
+                // While the view still has the entry, that must not look like the next case.
+                self.catch_up().await?;
+                _ = std::fs::remove_file(receipt);
+            }
+            // This folder never had it, so it is an old backup or a copy. The mirror may be all there is.
+            (None, Some(entry)) => self.put(key, &Entry { owner: String::new(), ..entry }).await?,
+            _ => {}
         }
+        Ok(())
     }
 
     fn entry(&self, stored: &Stored) -> Entry {

@@ -80,7 +80,7 @@ impl Bus {
     }
 
     pub(super) async fn last_revision(&self) -> Result<u64, BusError> {
-        Ok(self.directory.status().await?.info.state.last_sequence)
+        Ok(self.directory.stream.get_info().await?.state.last_sequence)
     }
 
     /// For servers that have come back with nothing.
@@ -95,23 +95,25 @@ impl Bus {
         Ok(nodes)
     }
 
-    /// Removes the lost nodes of this name, with their sessions' entries and mirrors, and says how
-    /// many sessions that were. A node that comes back brings them back.
+    /// Removes the lost nodes of this name, and the entries and mirrors of the unreachable sessions
+    /// that were theirs. It says how many sessions that were. A node that returns brings them back.
     pub async fn forget(&self, name: &str) -> Result<usize, BusError> {
-        let (view, mut sessions) = (View::read(self).await?, 0);
-        let lost: Vec<_> =
+        let view = View::read(self).await?;
+        let nodes: Vec<_> =
             view.nodes.values().filter(|it| it.node.name == name && it.is_lost()).collect();
-        if lost.is_empty() {
+        let sessions = view.sessions.values().map(|entry| view.describe(entry));
+        let sessions: Vec<_> =
+            sessions.filter(|it| it.is_unreachable && it.node.as_deref() == Some(name)).collect();
+        if nodes.is_empty() && sessions.is_empty() {
             return Err(format!("no lost node is named `{name}`").into());
         }
-        for node in lost {
-            for entry in view.sessions.values().filter(|it| it.owner == node.id) {
-                self.remove_session(&entry.stored.summary.id).await?;
-                sessions += 1;
-            }
+        for session in &sessions {
+            self.remove_session(&session.summary.id).await?;
+        }
+        for node in nodes {
             self.directory.delete(view::node_key(&node.id)).await?;
         }
-        Ok(sessions)
+        Ok(sessions.len())
     }
 
     /// The entry goes last, so that a failure leaves a reason to try again.

@@ -98,7 +98,10 @@ impl Shared {
     }
 
     fn due_for_mirror(&self, progress: &mut HashMap<String, Progress>) -> Vec<Stored> {
-        let (view, own) = (self.view.borrow(), self.own.lock());
+        let (view, mut own) = (self.view.borrow(), self.own.lock());
+        if std::mem::take(&mut own.doubts_mirrors) {
+            progress.clear();
+        }
         let entered = view.sessions.values().filter(|it| it.owner == self.id);
         let entered: HashMap<_, _> =
             entered.filter_map(|it| own.sessions.get_key_value(&it.stored.summary.id)).collect();
@@ -151,8 +154,8 @@ impl Bus {
         while Instant::now() < deadline {
             let (run, about) = read_run(keeper, session, end.next).await?;
             let (journal, next): (String, u64) = (about.field("journal")?, about.field("next")?);
-            // A session that was deleted and made again starts over.
-            if end.journal.as_ref().is_some_and(|mirrored| *mirrored != journal) {
+            // A session that was made again, or put back from a backup, starts over.
+            if next < end.next || end.journal.as_ref().is_some_and(|it| *it != journal) {
                 return self.purge_mirror(session).await.map(|()| false);
             } else if run.is_empty() {
                 return Ok(true);

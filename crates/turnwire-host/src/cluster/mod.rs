@@ -26,6 +26,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use turnwire::{RpcError, proto::object};
 
 use crate::{
     Host, Launch,
@@ -68,6 +69,8 @@ struct Shared {
     /// Tells this machine from another that had its name.
     home: String,
     id: String,
+    /// Has a file for each session that it has entered in the directory.
+    receipts: PathBuf,
     view: watch::Sender<view::View>,
     own: Mutex<announce::Own>,
     inbox: call::Inbox,
@@ -90,6 +93,7 @@ impl Node {
         let shared = Arc::new(Shared {
             id: digest(&[&options.name, &home]),
             copies: stand_in::Copies::new(folder.join("copies"))?,
+            receipts: private_folder(&folder.join("entered"))?,
             options,
             bus,
             home,
@@ -105,7 +109,7 @@ impl Node {
         shared.spawn(shared.clone().follow());
         // Revocations are learnt before the first call is taken.
         shared.catch_up().await.map_err(|error| error.message)?;
-        shared.check_name().await?;
+        shared.check_identity().await?;
         let calls = shared.bus.client.subscribe(call::subject(&shared.id)).await?;
         shared.spawn(shared.clone().serve_calls(calls));
         shared.spawn(shared.clone().publish_sessions());
@@ -119,15 +123,30 @@ impl Shared {
         tokio::spawn(self.left.clone().run_until_cancelled_owned(work));
     }
 
-    async fn check_name(&self) -> Result<(), BusError> {
-        let name = &self.options.name;
-        if !self.view.borrow().live().any(|it| it.node.name == *name && it.id != self.id) {
-            return Ok(());
-        }
+    async fn check_identity(&self) -> Result<(), BusError> {
+        let (name, folder) = (&self.options.name, self.options.state.join("cluster"));
+        let clash = |Member { node, id, .. }: &Member| match () {
+            _ if *id == self.id => None,
+            _ if node.name == *name => {
+                Some(format!("it already has a node named `{name}`; choose another name"))
+            }
+            _ if node.home == self.home => Some(format!(
+                "`{}` had this state folder within the last ten seconds. If this is a copy of it, remove {}",
+                node.name,
+                folder.display()
+            )),
+            _ => None,
+        };
+        let Some(why) = self.view.borrow().live().find_map(clash) else { return Ok(()) };
         self.left.cancel();
         self.bus.directory.delete(view::node_key(&self.id)).await?;
-        Err(format!("the cluster already has a node named `{name}`").into())
+        Err(why.into())
     }
+}
+
+/// The cluster's own failure, which is no agent's.
+fn refusal(message: impl ToString) -> RpcError {
+    RpcError::internal(message).with_data(object! { "cause": "cluster" })
 }
 
 impl std::fmt::Debug for Node {
@@ -138,7 +157,10 @@ impl std::fmt::Debug for Node {
 
 /// Says whether the node of a host's folder refuses new sessions. That lasts through restarts.
 pub fn set_draining(state: &Path, is_draining: bool) -> io::Result<()> {
-    let marker = private_folder(&state.join("cluster"))?.join(DRAINING);
+    let marker = state.join("cluster").join(DRAINING);
+    if !marker.with_file_name("home").exists() {
+        return Err(io::Error::other(format!("{} has never been a node", state.display())));
+    }
     match is_draining {
         true => write_once(&marker, b""),
         false if marker.exists() => fs::remove_file(marker),

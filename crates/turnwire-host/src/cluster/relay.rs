@@ -9,9 +9,6 @@ use turnwire::{
 
 use crate::host::links::MAX_FRAME_BYTES;
 
-/// How a keeper begins an update. Nearly all frames are, and pass unread.
-const UPDATE: &str = r#"{"jsonrpc":"2.0","method":"session/update""#;
-
 pub(super) enum Verdict {
     Pass,
     /// A request then fails with the link, and its client sends it again.
@@ -81,7 +78,7 @@ async fn pass_down(
     let mut frames = Vec::new();
     loop {
         keeper.read(&mut frames).await?;
-        for frame in frames.iter().filter(|frame| !frame.starts_with(UPDATE)) {
+        for frame in frames.iter().filter(|frame| !frame.starts_as_update()) {
             if let Ok(Message::Notification { method, params }) = Message::parse(frame.clone())
                 && [wire::ATTACHED, wire::CAUGHT_UP].contains(&method.as_str())
                 && let Some(session) = params.get_text("sessionId")

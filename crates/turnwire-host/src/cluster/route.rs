@@ -4,13 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep, timeout};
-use turnwire::{Json, RpcError, Transport, durable::wire::FindParams, remote::jetstream::Side};
+use turnwire::{
+    Json, RpcError, Transport,
+    durable::wire::FindParams,
+    remote::jetstream::{Secret, Side},
+};
 
 use super::{
     Member, Node, Shared,
     call::{Call, LinkWish, Wish},
     relay::relay,
-    view::{PATIENCE, PAUSE, bus_is_down},
+    view::{Entry, PATIENCE, PAUSE, bus_is_down},
 };
 use crate::{
     gateway::Question,
@@ -42,6 +46,26 @@ enum Whereabouts {
 impl Node {
     pub(crate) fn route(&self, token: &str, wanted: Option<String>) -> Arc<dyn Sessions> {
         Arc::new(Route { node: self.shared.clone(), token: token.into(), wanted })
+    }
+}
+
+impl Shared {
+    fn is_elsewhere(&self, entry: &Entry) -> bool {
+        entry.home != self.home || entry.owner.is_empty()
+    }
+
+    /// `None` if no answer came in time, or the node was lost meanwhile.
+    async fn call(
+        &self,
+        member: &Member,
+        call: &Call,
+        patience: Duration,
+    ) -> Option<Result<(Json, Secret), RpcError>> {
+        let mut view = self.view.subscribe();
+        tokio::select! {
+            answer = self.bus.call(member, call, patience) => answer,
+            _ = view.wait_for(|view| view.live_node(&member.id).is_none()) => None,
+        }
     }
 }
 
@@ -95,7 +119,7 @@ impl Sessions for Route {
                 Err(error) if error.code != RpcError::NOT_FOUND => return Err(error),
                 Ok(Whereabouts::Here) | Err(_) => return self.node.answer(question).await,
             };
-            if let Some(answer) = self.node.bus.call(&member, &call, LONGEST_PATIENCE).await {
+            if let Some(answer) = self.node.call(&member, &call, LONGEST_PATIENCE).await {
                 return Ok(answer?.0.decode()?);
             }
             sleep(PAUSE).await;
@@ -108,7 +132,7 @@ impl Sessions for Route {
         let (call, mut refusal) = (self.call(Wish::Directory(params.clone())), None);
         for member in self.candidates(|it| it.node.has_default_agent || !it.node.agents.is_empty())
         {
-            match self.node.bus.call(&member, &call, FIRST_PATIENCE).await {
+            match self.node.call(&member, &call, FIRST_PATIENCE).await {
                 Some(Ok((found, _))) => return Ok(found),
                 Some(Err(error)) => _ = refusal.get_or_insert(error),
                 None => {}
@@ -137,7 +161,7 @@ impl Route {
             self.node.catch_up().await?;
         }
         let view = self.node.view.borrow();
-        let entry = view.session(session).filter(|it| it.home != self.node.home);
+        let entry = view.session(session).filter(|it| self.node.is_elsewhere(it));
         let entry = entry.ok_or_else(|| RpcError::unknown_session(session))?;
         let lost = || Whereabouts::Lost(Box::new(entry.stored.clone()));
         Ok(view.live_node(&entry.owner).cloned().map_or_else(lost, Whereabouts::At))
@@ -151,7 +175,7 @@ impl Route {
         patience: Duration,
     ) -> Option<Result<Transport, RpcError>> {
         let call = self.call(Wish::Link(Box::new(wish.clone())));
-        let secret = match self.node.bus.call(member, &call, patience).await? {
+        let secret = match self.node.call(member, &call, patience).await? {
             Ok((_, secret)) => secret,
             Err(refusal) => return Some(Err(refusal)),
         };
@@ -195,7 +219,7 @@ impl Route {
             if candidates.is_empty() {
                 return Err(self.no_node(wish.agent.as_deref()));
             } else if refusals.len() == candidates.len() {
-                return Err(RpcError::internal(refusals.join(". ")));
+                return Err(super::refusal(refusals.join(". ")));
             }
             sleep(PAUSE).await;
         }
@@ -217,13 +241,21 @@ impl Route {
 
     fn no_node(&self, agent: Option<&str>) -> RpcError {
         let view = self.node.view.borrow();
-        let offer = |it: &Member| format!("{} ({})", it.node.name, it.node.agents.join(", "));
-        let mut offers: Vec<_> = view.live().map(offer).collect();
+        let offer = |Member { node, .. }: &Member| match node.agents.join(", ") {
+            none if none.is_empty() => node.has_default_agent.then(|| node.name.clone()),
+            agents => Some(format!("{} ({agents})", node.name)),
+        };
+        let mut offers: Vec<_> = view.live().filter_map(offer).collect();
         offers.sort();
+        if offers.is_empty() {
+            return super::refusal(
+                "The cluster has no worker; start one with `turnwire serve --node NAME --agent AGENT`",
+            );
+        }
         let named = self.wanted.as_ref().map(|name| format!(" named `{name}`")).unwrap_or_default();
         let agent = agent.map_or("a default agent".into(), |name| format!("the agent `{name}`"));
-        RpcError::invalid_params(format!(
-            "No live node{named} has {agent}. The nodes, with the agents for --agent: {}",
+        super::refusal(format!(
+            "No live node{named} has {agent}. The workers, with their agents: {}",
             offers.join(", ")
         ))
     }
@@ -260,7 +292,7 @@ impl Route {
 
     fn elsewhere(&self, select: impl Fn(&Stored) -> bool) -> Vec<Stored> {
         let view = self.node.view.borrow();
-        let entries = view.sessions.values().filter(|it| it.home != self.node.home);
+        let entries = view.sessions.values().filter(|it| self.node.is_elsewhere(it));
         entries.filter(|it| select(&it.stored)).map(|it| view.describe(it)).collect()
     }
 }

@@ -61,7 +61,7 @@ impl Shared {
     pub(super) fn check_token(&self, token: &str) -> Result<Claims, RpcError> {
         self.options.tokens.check(token).ok_or_else(|| {
             metrics::counter!("turnwire_refused_tokens_total").increment(1);
-            RpcError::internal(format!(
+            super::refusal(format!(
                 "Node {} does not accept this token. Its `serve` needs --trust with the key of the \
                  machine that made the token",
                 self.options.name

@@ -39,6 +39,8 @@ pub struct Announcement {
     pub capacity: u32,
     /// Whether it takes none anyway.
     pub is_draining: bool,
+    /// Tells its state folder from any other.
+    pub home: String,
     /// The X25519 key that calls to it are sealed with, in Base64.
     pub key: String,
     /// Counts up. A call names the latest that its sender saw, and so cannot be replayed later.
@@ -66,7 +68,7 @@ impl Member {
 /// A session in the directory.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Entry {
-    /// Its node's id.
+    /// Its node's id; empty if that node has lost the session.
     pub owner: String,
     /// That node's machine, which may come back under another name.
     pub home: String,
@@ -193,6 +195,8 @@ impl Shared {
             loaded.judge_by_age(loaded.nodes.values().map(|it| it.announced_at).max().unwrap_or(0));
         }
         self.view.send_replace(loaded);
+        // Servers that were away may have lost the ends of mirrors.
+        self.own.lock().doubts_mirrors = true;
         loop {
             let entry = next(&mut watch).await?;
             if let Some(("revoked", token)) = entry.key.split_once('.') {
@@ -219,5 +223,5 @@ impl Shared {
 }
 
 pub(super) fn bus_is_down() -> RpcError {
-    RpcError::internal("The cluster's NATS servers do not answer")
+    super::refusal("The cluster's NATS servers do not answer")
 }

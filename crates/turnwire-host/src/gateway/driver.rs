@@ -145,8 +145,8 @@ pub(crate) async fn run(
             // Records would hide from the client that it is not heard.
             Some((link, read)) = keepers.next(), if !is_full && silent_beats == 0 => match read {
                 Ok(frames) => {
-                    let messages = frames.into_iter().flat_map(|frame| Message::parse_with_depth(frame, wire::MAX_DEPTH));
-                    messages.for_each(|message| gateway.handle_keeper(link, message));
+                    gateway.to_client().reserve(frames.iter().map(|frame| frame.len() + 1).sum());
+                    frames.into_iter().for_each(|frame| gateway.handle_keeper(link, frame));
                 }
                 Err(_) => gateway.handle_unlinked(link),
             },

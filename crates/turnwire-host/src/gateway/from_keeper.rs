@@ -3,7 +3,7 @@
 use turnwire::{
     Json, RpcError,
     durable::wire,
-    proto::{Decision, Id, Message, Subject, object},
+    proto::{Decision, Frame, Id, Message, Subject, object},
 };
 
 use super::{Effect, Gateway, Link, LinkId, Pending, Query, Question, greeting};
@@ -61,15 +61,17 @@ impl Gateway {
         self.links.remove(&id)
     }
 
-    /// A keeper has sent a message.
+    /// A keeper has sent a frame.
     #[inline]
-    pub fn handle_keeper(&mut self, id: LinkId, message: Message) {
+    pub fn handle_keeper(&mut self, id: LinkId, frame: Frame) {
         let Some(link) = self.links.get_mut(&id) else { return };
+        if frame.starts_as_update() {
+            self.telemetry.record(Decision::Emit, Subject::default());
+            return self.out.push(&frame);
+        }
+        let Ok(message) = Message::parse_with_depth(frame, wire::MAX_DEPTH) else { return };
         match message {
-            Message::Update(update) => {
-                self.telemetry.record(Decision::Emit, Subject::default());
-                return self.out.push(update.frame());
-            }
+            Message::Update(update) => return self.out.push(update.frame()),
             Message::Request { id: theirs, method, params } => {
                 return self.out.request(&self.asked.open((id, theirs)), &method, &params);
             }

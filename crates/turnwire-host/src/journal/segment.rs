@@ -38,7 +38,10 @@ pub(crate) struct Line<'a> {
 impl Segment {
     /// Its records from an offset on.
     pub(crate) fn lines(&self, from: u64) -> impl Iterator<Item = Line<'_>> {
-        let lines = self.text.split_terminator('\n').zip(self.first..);
+        let mut start = 0;
+        let ends = memchr::memchr_iter(b'\n', self.text.as_bytes());
+        let lines = ends.map(move |end| &self.text[std::mem::replace(&mut start, end + 1)..end]);
+        let lines = lines.zip(self.first..);
         lines.skip(from.saturating_sub(self.first) as usize).map(|(mut rest, offset)| {
             let [ts, kind, child, meta] = std::array::from_fn(|_| {
                 let end = rest.bytes().position(|byte| byte == b'\t').unwrap_or(rest.len());
@@ -183,9 +186,10 @@ impl Writer {
         };
         // An agent's own `_meta.turnwire` is never believed. Between tokens, a tab is a space.
         let meta = update.meta().and_then(|meta| wire::others_meta(&meta));
-        let meta = meta.map_or(String::new(), |meta| meta.as_str().replace('\t', " "));
+        let meta = meta.as_ref().map_or("", Json::as_str);
+        let meta = if meta.contains('\t') { &meta.replace('\t', " ") } else { meta };
         let child = if is_child { update.quoted_session_id() } else { "" };
-        self.line(ts, [Entry::UPDATE, child, &meta, update.json_text()], is_landmark);
+        self.line(ts, [Entry::UPDATE, child, meta, update.json_text()], is_landmark);
         is_landmark
     }
 

@@ -92,8 +92,12 @@ fn a_gateway_tells_its_client_to_try_again_when_a_keeper_goes() {
     gateway.handle_linked(link, Ok(()));
     assert_eq!(gateway.to_keepers().count(), 1);
     let params = Json::from(json!({ "sessionId": "s1", "request": 1 }));
-    gateway
-        .handle_keeper(link, Message::Notification { method: "_turnwire/attached".into(), params });
+    gateway.handle_keeper(
+        link,
+        turnwire::transport::Frame::new(format!(
+            r#"{{"jsonrpc":"2.0","method":"_turnwire/attached","params":{params}}}"#
+        )),
+    );
     gateway.handle_unlinked(link);
     let frames = take(gateway.to_client());
     assert_eq!(frames[1]["method"], "_turnwire/detached");

@@ -2,7 +2,8 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Json, JsonError};
+use super::{Json, JsonError, scan::Scanner};
+use crate::Frame;
 
 /// Builds a [`Json`] object. Members that are `None` are left out, and those that are [`Json`] keep
 /// their bytes.
@@ -42,16 +43,31 @@ impl Json {
 
     /// The elements of an array; none for any other value.
     pub fn elements(&self) -> Vec<Self> {
-        serde_json::from_str(self.as_str()).unwrap_or_default()
+        let mut elements = Vec::new();
+        Scanner::whole(self.as_str(), |scanner| {
+            scanner.array(|span| elements.push(self.slice(span)))
+        })
+        .expect("the text was checked");
+        elements
     }
 
     /// This object with one member set, or removed if `value` is `null`. Any other kind of value
     /// counts as an empty object.
     pub fn with(&self, key: &str, value: &(impl Serialize + ?Sized)) -> Self {
-        let (value, members) = (Self::of(value), self.members());
-        let others =
-            members.iter().map(|(name, it)| (name.as_str(), it)).filter(|(name, _)| *name != key);
-        let object = Self::object(others.chain((!value.is_null()).then_some((key, &value))));
-        Self { max_depth: self.max_depth, ..object }
+        let value = Self::of(value);
+        let (mut object, mut previous_end) = (String::with_capacity(self.as_str().len() + 2), 0);
+        self.for_each_member(|name, span| {
+            let written = std::mem::replace(&mut previous_end, span.range().end)..previous_end;
+            if name != key.as_bytes() {
+                object.push(if object.is_empty() { '{' } else { ',' });
+                object += self.as_str()[written].trim_start_matches(|it| it != '"');
+            }
+        });
+        if !value.is_null() {
+            object.push(if object.is_empty() { '{' } else { ',' });
+            object.extend([Self::from(key).as_str(), ":", value.as_str()]);
+        }
+        object += if object.is_empty() { "{}" } else { "}" };
+        Self::checked(Frame::from_line(object.into()), self.max_depth)
     }
 }

@@ -96,6 +96,19 @@ impl<'a> Scanner<'a> {
         Ok(self.since(start))
     }
 
+    /// Calls `element` with each of an array's. Any other kind of value is passed over.
+    pub fn array(&mut self, mut element: impl FnMut(Span)) -> Scanned<()> {
+        if !self.eat(b'[') {
+            return self.value().map(drop);
+        }
+        let mut has_more = self.peek() != b']';
+        while has_more {
+            element(self.value()?);
+            has_more = self.eat(b',');
+        }
+        self.expect(b']')
+    }
+
     /// Passes over any value.
     #[inline(always)]
     pub fn value(&mut self) -> Scanned<Span> {

@@ -8,6 +8,15 @@ use crate::{
 const ID_START: &str = r#"{"jsonrpc":"2.0","id":"#;
 const UPDATE_START: &str = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#;
 
+impl crate::Frame {
+    /// Whether it starts as the updates do that a [`Batch`] writes. A relay may pass such a frame of
+    /// our own on unread.
+    #[inline]
+    pub fn starts_as_update(&self) -> bool {
+        self.starts_with(UPDATE_START)
+    }
+}
+
 impl Batch {
     /// Appends a request.
     pub fn request(&mut self, id: &Id, method: &str, params: &Json) {

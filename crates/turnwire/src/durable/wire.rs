@@ -198,7 +198,10 @@ pub fn others_meta(meta: &Json) -> Option<Json> {
     if ours.is_some_and(|rest| rest.find('}') == Some(rest.len() - 2)) {
         return None;
     }
-    Some(meta.with("turnwire", &())).filter(|rest| rest.as_str() != "{}")
+    let has_ours =
+        ours.is_some() || meta.get("turnwire").is_some() || !meta.as_str().starts_with('{');
+    Some(if has_ours { meta.with("turnwire", &()) } else { meta.clone() })
+        .filter(|rest| rest.as_str().contains('"'))
 }
 
 /// The session that a call is for. For a subagent's child session, that is its root.

@@ -18,6 +18,7 @@
 mod close;
 mod lanes;
 mod outbox;
+mod pair;
 mod sequenced;
 mod stdio;
 mod stream;

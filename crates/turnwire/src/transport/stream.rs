@@ -1,12 +1,17 @@
 //! Newline-delimited frames on a byte stream.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use turnwire_proto::Framer;
 
 use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, async_trait};
 
-/// The size of a lean transport's buffers.
+/// What the lean streams of a process read at a time, all together and each at least.
+const LEAN_BUDGET_BYTES: usize = 4 << 20;
 pub(super) const LEAN_BYTES: usize = 16 << 10;
+
+static LEAN_STREAMS: AtomicUsize = AtomicUsize::new(0);
 
 impl Transport {
     /// Newline-delimited frames on any byte stream, such as the halves of a socket.
@@ -17,23 +22,30 @@ impl Transport {
         Self::new(StreamReader::new(input), StreamWriter::new(output))
     }
 
-    /// The same with small buffers, for a program that has a thousand of them.
+    /// The same for a program that may have a thousand of them: the more there are, the less each
+    /// reads at a time.
     pub fn lean_stream(
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Self {
-        let reader = StreamReader {
-            framer: Framer::default().reading_at_most(LEAN_BYTES),
-            ..StreamReader::new(input)
-        };
+        LEAN_STREAMS.fetch_add(1, Relaxed);
+        let reader = StreamReader { share: Some(Share), ..StreamReader::new(input) };
         Self::new(reader, StreamWriter::new(output))
     }
+}
 
-    /// Two transports joined to each other, for peers in one process.
-    pub fn pair() -> (Self, Self) {
-        let (near_input, far_output) = tokio::io::duplex(LEAN_BYTES);
-        let (far_input, near_output) = tokio::io::duplex(LEAN_BYTES);
-        (Self::lean_stream(near_input, near_output), Self::lean_stream(far_input, far_output))
+/// One stream's part of the budget.
+struct Share;
+
+impl Share {
+    fn bytes(&self) -> usize {
+        (LEAN_BUDGET_BYTES / LEAN_STREAMS.load(Relaxed)).max(LEAN_BYTES)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        LEAN_STREAMS.fetch_sub(1, Relaxed);
     }
 }
 
@@ -42,11 +54,12 @@ pub(super) struct StreamReader<R> {
     framer: Framer,
     end: Option<CloseReason>,
     bytes_read: u64,
+    share: Option<Share>,
 }
 
 impl<R> StreamReader<R> {
     pub fn new(input: R) -> Self {
-        Self { input, framer: Framer::default(), end: None, bytes_read: 0 }
+        Self { input, framer: Framer::default(), end: None, bytes_read: 0, share: None }
     }
 }
 
@@ -58,6 +71,7 @@ impl<R: AsyncRead + Send + Unpin + 'static> FrameReader for StreamReader<R> {
             if let Some(reason) = &self.end {
                 return Err(reason.clone());
             }
+            self.share.iter().for_each(|share| self.framer.set_largest_read(share.bytes()));
             let read = self.input.read_buf(&mut self.framer.room()).await;
             match read {
                 Ok(0) => {

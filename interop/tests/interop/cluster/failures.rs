@@ -146,3 +146,50 @@ async fn only_forget_removes_the_history_of_a_machine_that_was_replaced() {
     assert_eq!(door.listed("new", "node").await, "w1");
     assert!(!cluster.mirrored().await.contains("0000000000"));
 }
+
+#[tokio::test]
+async fn a_bus_that_lost_its_disk_gets_an_idle_session_again_from_a_node_that_joined_late() {
+    let mut cluster = Small::start().await;
+    let context = jetstream::new(cluster.nats.client().await);
+    let bucket = context.get_key_value("TURNWIRE").await.unwrap();
+    for _ in 0..1000 {
+        bucket.put("age", "".into()).await.unwrap();
+    }
+    cluster.worker.kill().await;
+    cluster.worker.revive().await;
+    output_of(&mut cluster.door.run("old", &["hello"])).await;
+    output_of(&mut cluster.door.client(&["stop", "old"])).await;
+    until(async || cluster.mirrored().await.contains("turn_completed")).await;
+
+    cluster.nats.kill().await;
+    cluster.nats.lose_data();
+    cluster.nats.revive().await;
+    until(async || cluster.mirrored().await.contains("turn_completed")).await;
+    cluster.door.second_door(&cluster.nats.url()).await.await_state("old", "stopped").await;
+}
+
+#[tokio::test]
+async fn a_node_that_is_put_back_from_a_backup_leaves_newer_mirrors_alone() {
+    let mut cluster = Small::start().await;
+    for session in ["newer", "deleted"] {
+        output_of(&mut cluster.door.run(session, &["stream 1 10"])).await;
+    }
+    until(async || cluster.mirrored().await.matches("turn_completed").count() == 2).await;
+    cluster.worker.kill().await;
+    let home = cluster.worker.host.home();
+    cluster.worker.output(&["stop", "--all"]).await;
+    std::fs::remove_dir_all(home.join("cluster/entered")).unwrap();
+    cluster.worker.output(&["rm", "newer"]).await;
+    cluster.worker.revive().await;
+    cluster.door.await_state("newer", "unreachable").await;
+    assert!(output_of(&mut cluster.door.client(&["log", "newer"])).await.contains("0000000000"));
+
+    // One that it had, and that was deleted while it was away, goes.
+    cluster.door.await_state("deleted", "stopped").await;
+    cluster.worker.kill().await;
+    cluster.worker.output(&["rm", "deleted"]).await;
+    cluster.worker.revive().await;
+    cluster.door.await_state("deleted", "").await;
+    cluster.door.output(&["node", "forget", "w1", "--nats", &cluster.nats.url()]).await;
+    assert_eq!(cluster.mirrored().await, "");
+}

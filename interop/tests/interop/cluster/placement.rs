@@ -119,6 +119,10 @@ async fn a_draining_node_finishes_its_turn_and_takes_no_new_session() {
         assert!(in_time(drain.wait()).await.unwrap().success());
     })
     .await;
+    let no_node = crate::support::host::Host::new();
+    assert!(
+        failure_of(&mut no_node.turnwire(&["node", "drain"])).await.contains("never been a node")
+    );
     worker.output(&["node", "drain", "--undo"]).await;
     output_of(&mut door.run("three", &["hello"])).await;
 }

@@ -3,6 +3,7 @@ pub mod host;
 pub mod nats;
 pub mod recording;
 pub mod schema;
+mod ssh_config;
 pub mod sshd;
 
 use std::{path::Path, process::Stdio, time::Duration};

@@ -2,7 +2,6 @@
 //! needs no fixed port, and holds a socket to cut.
 
 use std::{
-    fs,
     net::{Shutdown, TcpStream},
     os::fd::OwnedFd,
     sync::{Arc, Mutex},
@@ -11,7 +10,7 @@ use std::{
 use tempfile::TempDir;
 use tokio::{net::TcpListener, process::Command, task::JoinHandle};
 
-use super::{host::Host, installed, output_of, turnwire_path};
+use super::{host::Host, installed, turnwire_path};
 
 pub struct Sshd {
     /// The far side.
@@ -25,7 +24,7 @@ pub struct Sshd {
 impl Sshd {
     pub async fn start() -> Self {
         let (host, folder) = (Host::new(), TempDir::new().unwrap());
-        configure(&folder).await;
+        super::ssh_config::write(folder.path()).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         let mut sshd = Command::new(installed("/usr/sbin/sshd"));
@@ -73,38 +72,5 @@ async fn accept(listener: TcpListener, mut sshd: Command, sockets: Arc<Mutex<Vec
         let copy = || OwnedFd::from(socket.try_clone().unwrap());
         sshd.stdin(copy()).stdout(copy()).spawn().unwrap();
         sockets.lock().unwrap().push(socket);
-    }
-}
-
-/// Writes the keys and settings of both ends, so that neither reads the user's.
-async fn configure(folder: &TempDir) {
-    let path = |name: &str| folder.path().join(name);
-    for key in ["host_key", "user_key"] {
-        let mut keygen = Command::new("ssh-keygen");
-        output_of(keygen.args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(path(key))).await;
-    }
-    let here = folder.path().display();
-    let server = format!(
-        r#"HostKey "{here}/host_key"
-        AuthorizedKeysFile "{here}/user_key.pub"
-        AuthenticationMethods publickey
-        StrictModes no
-        PermitUserRC no
-        SetEnv "HOME={here}"
-        LogLevel ERROR
-        "#
-    );
-    let client = format!(
-        r#"IdentityFile "{here}/user_key"
-        IdentityAgent none
-        HostKeyAlias far
-        UserKnownHostsFile "{here}/known_hosts"
-        GlobalKnownHostsFile none
-        StrictHostKeyChecking yes
-        "#
-    );
-    let known = format!("far {}", fs::read_to_string(path("host_key.pub")).unwrap());
-    for (name, text) in [("sshd_config", server), ("ssh_config", client), ("known_hosts", known)] {
-        fs::write(path(name), text).unwrap();
     }
 }

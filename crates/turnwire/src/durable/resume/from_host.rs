@@ -34,11 +34,11 @@ impl Resume {
     #[inline]
     fn handle_update(&mut self, update: RawUpdate) -> Result<(), JsonError> {
         let place = Place::of(&update)?;
-        let session = place.root.unwrap_or_else(|| update.session_id().into_owned());
-        self.handle_record(
-            &session,
-            Record { offset: place.offset, ts: place.ts, entry: Entry::Update(update) },
-        );
+        let session = place.root.map_or_else(|| update.session_id(), Into::into);
+        if let Some(session) = self.sessions.get(&*session).map(|tracked| tracked.id.clone()) {
+            let (offset, ts) = (place.offset, place.ts);
+            self.handle_record(&session, Record { offset, ts, entry: Entry::Update(update) });
+        }
         Ok(())
     }
 
@@ -169,12 +169,20 @@ struct Place {
 impl Place {
     #[inline]
     fn of(update: &RawUpdate) -> Result<Self, JsonError> {
-        #[derive(serde::Deserialize)]
-        struct Meta {
-            turnwire: Place,
-        }
-        // The agent's part of `_meta` may be beyond decoding.
         let meta = update.meta().unwrap_or_else(Json::null);
-        meta.decode::<Meta>().map(|meta| meta.turnwire).or_else(|_| meta.field("turnwire"))
+        // The agent's part of `_meta` may be beyond decoding.
+        Self::as_keepers_write_it(meta.as_str()).map_or_else(|| meta.field("turnwire"), Ok)
+    }
+
+    #[inline]
+    fn as_keepers_write_it(meta: &str) -> Option<Self> {
+        fn number<'a>(text: &'a str, key: &str) -> Option<(u64, &'a str)> {
+            let text = text.strip_prefix(key)?;
+            let (digits, rest) = text.split_at(text.bytes().position(|it| !it.is_ascii_digit())?);
+            Some((digits.parse().ok()?, rest))
+        }
+        let (offset, rest) = number(meta, r#"{"turnwire":{"offset":"#)?;
+        let (ts, rest) = number(rest, r#","ts":"#)?;
+        rest.starts_with('}').then_some(Self { offset, ts, root: None })
     }
 }

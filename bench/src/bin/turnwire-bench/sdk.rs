@@ -18,8 +18,7 @@ use agent_client_protocol_http::{AcpHttpServer, HttpClient};
 use anyhow::{Context, ensure};
 use tokio::{net::unix::pipe, task::JoinSet};
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
-
-use crate::workload::{Route, Sample, Workload, part};
+use turnwire_bench::workload::{Route, Sample, Tally, Workload};
 
 const YIELD_BYTES: usize = 4096;
 
@@ -83,10 +82,10 @@ pub async fn server() -> anyhow::Result<()> {
 }
 
 pub async fn client(workload: Workload, route: Route) -> anyhow::Result<Sample> {
-    if let Route::Server { url, .. } = route {
+    if let Some((url, _)) = route.server {
         return measure(HttpClient::with_endpoint(url)?, workload, std::process::id()).await;
     }
-    let mut command = tokio::process::Command::from(part(&["agent", "sdk"])?);
+    let mut command = tokio::process::Command::from(route.command(&["sdk-agent"])?);
     let mut agent =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
     let (output, input) = agent.stdin.take().zip(agent.stdout.take()).context("no pipes")?;
@@ -95,7 +94,7 @@ pub async fn client(workload: Workload, route: Route) -> anyhow::Result<Sample> 
     measure(transport, workload, id).await
 }
 
-type Counts = Arc<Mutex<HashMap<SessionId, u64>>>;
+type Counts = Arc<Mutex<HashMap<SessionId, Tally>>>;
 
 async fn measure(
     transport: impl ConnectTo<Client> + 'static,
@@ -107,9 +106,8 @@ async fn measure(
     let client = Client.v1().on_receive_notification(
         async move |notification: SessionNotification, _| {
             let mut counts = counted.lock().expect("no holder panics");
-            let count = counts.entry(notification.session_id).or_default();
-            *count += 1;
-            workload.payload.check_update(&notification.update, *count - 1).map_err(failure)
+            counts.entry(notification.session_id).or_default().add_update(&notification.update);
+            Ok(())
         },
         on_receive_notification!(),
     );
@@ -121,9 +119,10 @@ async fn measure(
                 agent.send_request(NewSessionRequest::new("/")).block_task().await?.session_id,
             );
         }
-        let started = Instant::now();
-        let drives =
-            sessions.into_iter().map(|id| drive(agent.clone(), id, workload, counts.clone()));
+        let (expected, started) = (workload.expected(), Instant::now());
+        let drives = sessions
+            .into_iter()
+            .map(|id| drive(agent.clone(), id, workload, expected, counts.clone()));
         let ended: anyhow::Result<()> =
             JoinSet::from_iter(drives).join_all().await.into_iter().collect();
         Ok(ended.and_then(|()| Sample::take(started.elapsed().as_secs_f64(), agent_process)))
@@ -135,14 +134,14 @@ async fn drive(
     agent: ConnectionTo<Agent>,
     id: SessionId,
     workload: Workload,
+    expected: Tally,
     counts: Counts,
 ) -> anyhow::Result<()> {
     let prompt = workload.prompt();
     for _ in 0..workload.turns {
         let request = PromptRequest::new(id.clone(), vec![prompt.clone().into()]);
         ensure!(agent.send_request(request).block_task().await?.stop_reason == StopReason::EndTurn);
-        let count = counts.lock().expect("no holder panics").remove(&id);
-        ensure!(count == Some(workload.updates), "{count:?} updates arrived");
+        counts.lock().expect("no holder panics").remove(&id).unwrap_or_default().check(expected)?;
     }
     Ok(())
 }

@@ -4,10 +4,23 @@ use std::{collections::BTreeMap, hint::black_box, num::NonZeroU64, time::Instant
 
 use anyhow::ensure;
 use turnwire::proto::Reassembly;
+use turnwire_bench::workload::Sample;
 
-use crate::workload::Sample;
+use crate::report::{Contender, Report};
 
-pub const FRAMES: u64 = 4 << 20;
+const FRAMES: u64 = 4 << 20;
+
+pub fn compare(report: &Report) -> anyhow::Result<()> {
+    for (name, distance) in [("reorder, in order", 1), ("reorder, shuffled within 1,024", 1024)] {
+        let arrivals = std::cell::LazyCell::new(|| arrivals(distance));
+        let contenders: [Contender; 2] = [
+            ("`BTreeMap`", Box::new(|| plain(&arrivals))),
+            ("`Reassembly`", Box::new(|| ours(&arrivals))),
+        ];
+        report.compare(name, FRAMES, &contenders)?;
+    }
+    Ok(())
+}
 
 /// The numbers from 1, shuffled within each block of `distance`.
 pub fn arrivals(distance: usize) -> Vec<NonZeroU64> {
@@ -32,7 +45,7 @@ pub fn ours(arrivals: &[NonZeroU64]) -> anyhow::Result<Sample> {
     })
 }
 
-pub fn plain(arrivals: &[NonZeroU64]) -> anyhow::Result<Sample> {
+fn plain(arrivals: &[NonZeroU64]) -> anyhow::Result<Sample> {
     let (mut held, mut next) = (BTreeMap::new(), 1);
     time(arrivals, |tseq, check| {
         if tseq.get() >= next {
@@ -65,5 +78,5 @@ fn time(
     arrivals.iter().try_for_each(|tseq| push(black_box(*tseq), &mut check))?;
     let seconds = started.elapsed().as_secs_f64();
     ensure!(check.in_order == FRAMES, "{} frames came in order", check.in_order);
-    Ok(Sample { seconds, ..Sample::default() })
+    Ok(Sample::of(seconds))
 }

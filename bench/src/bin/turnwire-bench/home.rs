@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
+use turnwire_bench::workload::{Route, Workload};
 
 pub struct Home {
     turnwire: PathBuf,
@@ -15,12 +16,29 @@ pub struct Home {
 }
 
 impl Home {
+    pub const HISTORY: &str = "history";
+
     /// Beside this program, since the system's temporary folder may be in memory, where a sync is free.
     pub fn new(turnwire: &Path) -> anyhow::Result<Self> {
         let folder = tempfile::tempdir_in(std::env::current_exe()?.parent().context("no folder")?)?;
         // Keepers leave with their last client, so that no run inherits another's.
         std::fs::write(folder.path().join("config.toml"), "idle_seconds = 1\n")?;
         Ok(Self { turnwire: turnwire.into(), folder })
+    }
+
+    /// One that has a session named [`HISTORY`](Self::HISTORY), with this turn.
+    pub fn with_history(turnwire: &Path, turn: Workload) -> anyhow::Result<Self> {
+        let home = Self::new(turnwire)?;
+        home.output(&["run", "--session", Self::HISTORY, "--agent", "demo", &turn.prompt()])?;
+        Ok(home)
+    }
+
+    /// The way through `turnwire acp`.
+    pub fn acp(&self, arguments: &[&str]) -> Route {
+        let words =
+            [&[&self.program(), "acp"], arguments].concat().into_iter().map(Into::into).collect();
+        let variables = vec![("TURNWIRE_HOME".into(), self.path().display().to_string())];
+        Route { words, variables, ..Route::default() }
     }
 
     pub fn path(&self) -> &Path {
@@ -54,9 +72,9 @@ impl Home {
         Ok(self.summary()?["keeper"]["process"]["pid"].as_u64().context("no keeper")? as u32)
     }
 
-    pub fn serve(&self, agent: &[&str]) -> anyhow::Result<Server> {
-        let token = self.output(&["token", "create"])?;
-        Server::start(self.command(&[&["serve", "--listen", "127.0.0.1:0"], agent].concat()), token)
+    pub fn serve(&self, arguments: &[&str]) -> anyhow::Result<Server> {
+        let serve = self.command(&[&["serve", "--listen", "127.0.0.1:0"], arguments].concat());
+        Server::start(serve, "listening on ")
     }
 }
 
@@ -69,22 +87,29 @@ impl Drop for Home {
 pub struct Server {
     pub process: Child,
     pub address: String,
-    pub token: String,
 }
 
 impl Server {
-    /// Starts one that says `listening on ADDRESS.` on standard error.
-    pub fn start(mut command: Command, token: String) -> anyhow::Result<Self> {
-        let mut process = command.stderr(Stdio::piped()).spawn()?;
-        let mut line = String::new();
-        BufReader::new(process.stderr.as_mut().context("no pipe")?).read_line(&mut line)?;
-        let address =
-            line.split_once("listening on ").and_then(|(_, rest)| rest.split_whitespace().next());
-        let address = address
-            .with_context(|| format!("the server said: {line}"))?
-            .trim_end_matches('.')
-            .into();
-        Ok(Self { process, address, token })
+    /// Starts one, and waits until it says these words and then its address on standard error.
+    pub fn start(mut command: Command, words: &str) -> anyhow::Result<Self> {
+        let process = command.stderr(Stdio::piped()).spawn();
+        let mut process = process.with_context(|| format!("could not start {command:?}"))?;
+        let mut lines = BufReader::new(process.stderr.take().context("no pipe")?).lines();
+        let mut said = String::new();
+        let address = loop {
+            said += &(lines.next().with_context(|| format!("{command:?} said: {said}"))?? + "\n");
+            if let Some(address) =
+                said.split_once(words).and_then(|it| it.1.split_whitespace().next())
+            {
+                break address.trim_end_matches('.').into();
+            }
+        };
+        std::thread::spawn(move || lines.count());
+        Ok(Self { process, address })
+    }
+
+    pub fn route(&self, scheme: &str, token: &str) -> Route {
+        Route { server: Some((self.url(scheme), token.into())), ..Route::default() }
     }
 
     pub fn url(&self, scheme: &str) -> String {

@@ -6,12 +6,13 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
+use turnwire_bench::workload::Sample;
 
 use crate::{
+    contenders::set_up,
     home::Home,
     report::{Contender, Report},
-    workload::Sample,
 };
 
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
@@ -23,11 +24,7 @@ pub fn compare(report: &Report, turnwire: &Path) -> anyhow::Result<()> {
     if !NAMES.iter().any(|name| report.wants(name)) {
         return Ok(());
     }
-    let installed = Command::new("npm")
-        .args(["ci", "--silent", "--ignore-scripts"])
-        .current_dir(PEERS)
-        .status();
-    ensure!(installed.context("acpx needs Node.js 22 and npm")?.success(), "`npm ci` failed");
+    set_up("bench/peers", "npm ci --silent --ignore-scripts --engine-strict")?;
     let home = Home::new(turnwire)?;
     std::fs::remove_file(home.path().join("config.toml"))?;
     let acpx = |arguments: &[&str]| {
@@ -69,5 +66,5 @@ fn time(mut command: Command) -> anyhow::Result<Sample> {
         String::from_utf8_lossy(&output.stdout).contains(ANSWER),
         "{command:?} gave {output:?}"
     );
-    Ok(Sample { seconds, ..Sample::default() })
+    Ok(Sample::of(seconds))
 }

@@ -1,0 +1,63 @@
+//! An agent on no library, which answers each prompt with a file of frames as fast as a pipe takes it.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    os::fd::AsFd,
+    path::Path,
+    process::Stdio,
+    time::Instant,
+};
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+use turnwire_bench::workload::{Route, Sample};
+
+pub const SESSION: &str = "0d4f5e0c-3a52-4c1e-9f6b-7a1c2b3d4e5f";
+
+pub fn play(script: &Path) -> anyhow::Result<()> {
+    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    for line in io::stdin().lines() {
+        let request: Value = serde_json::from_str(&line?)?;
+        let result = match request["method"].as_str() {
+            Some("initialize") => json!({ "protocolVersion": 1 }),
+            Some("session/new") => json!({ "sessionId": SESSION }),
+            Some("session/prompt") => {
+                io::copy(&mut File::open(script)?, &mut output)?;
+                json!({ "stopReason": "end_turn" })
+            }
+            _ => continue,
+        };
+        let response = json!({ "jsonrpc": "2.0", "id": request["id"], "result": result });
+        output.write_all(format!("{response}\n").as_bytes())?;
+    }
+    Ok(())
+}
+
+/// A client that only reads the bytes, from a pipe of 1 MiB.
+pub fn bare_pipe(player: &Route, bytes: usize) -> anyhow::Result<Sample> {
+    let mut agent = player.command(&[])?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let (mut input, mut output) =
+        agent.stdin.take().zip(agent.stdout.take()).context("no pipes")?;
+    turnwire::transport::widen_pipe(&output);
+    let (mut buffer, mut read) = (vec![1; 256 << 10], 0);
+    input.write_all(b"{\"method\":\"initialize\"}\n")?;
+    ensure!(output.read(&mut buffer)? > 0, "the player ended");
+    let started = Instant::now();
+    input.write_all(b"{\"method\":\"session/prompt\"}\n")?;
+    while read <= bytes {
+        read += Some(output.read(&mut buffer)?).filter(|it| *it > 0).context("the player ended")?;
+    }
+    let sample = Sample::of(started.elapsed().as_secs_f64());
+    drop(input);
+    Ok(agent.wait().map(|_| sample)?)
+}
+
+/// Writes the bytes to a file, with a sync after each MiB.
+pub fn bare_disk(bytes: &[u8], folder: &Path) -> anyhow::Result<Sample> {
+    let (mut file, started) = (tempfile::tempfile_in(folder)?, Instant::now());
+    bytes
+        .chunks(1 << 20)
+        .try_for_each(|part| file.write_all(part).and_then(|()| file.sync_data()))?;
+    Ok(Sample::of(started.elapsed().as_secs_f64()))
+}
