@@ -5,7 +5,7 @@ import { siteTest, turnEnd } from "./site.js";
 siteTest("timing", async (site) => {
   const count = Number(process.argv[2]);
   await site.begin("long", [{ count }]);
-  await site.command("log", "long", "--wait", "--from", String(count));
+  await site.command("log", "long", "--wait");
   const page = await site.visit("long");
   await turnEnd(page);
   await page.locator(".message p", { hasText: `n${count - 1}` }).waitFor();

@@ -90,6 +90,9 @@ impl Framer {
     pub fn set_largest_read(&mut self, bytes: usize) {
         self.largest_read = bytes.clamp(SMALLEST_READ, LARGEST_READ);
         self.read_size = self.read_size.min(self.largest_read);
+        if self.buffer.is_empty() && self.buffer.try_reclaim(2 * self.largest_read + 1) {
+            self.buffer = BytesMut::new();
+        }
     }
 
     /// Takes more bytes. Call [`next_frame`](Self::next_frame) until it gives `None` afterwards.

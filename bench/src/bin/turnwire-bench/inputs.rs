@@ -4,7 +4,7 @@ use std::{fmt::Write, path::Path};
 
 use anyhow::Context;
 use serde_json::{Value, json};
-use turnwire::schema::SessionNotification;
+use turnwire::{UpdateKind, proto::Handshake, schema::SessionNotification};
 use turnwire_bench::workload::Payload;
 
 use crate::player::SESSION;
@@ -89,7 +89,7 @@ fn chinese() -> String {
 }
 
 /// The updates in a copy of an agent's standard output, again and again. Those that the official
-/// SDK would drop are left out.
+/// SDK would drop, and those that a client must ask for, are left out.
 pub fn recorded(path: &Path) -> anyhow::Result<String> {
     const UPDATES: usize = 50_000;
     let text = std::fs::read_to_string(path).with_context(|| path.display().to_string())?;
@@ -97,6 +97,8 @@ pub fn recorded(path: &Path) -> anyhow::Result<String> {
         let frame = serde_json::from_str::<Value>(line)
             .ok()
             .filter(|it| it["method"] == "session/update")?;
+        let kind = UpdateKind::of(&frame["params"]["update"].clone().into());
+        Handshake::default().allows(kind.gate(), None).then_some(())?;
         let read: SessionNotification = serde_json::from_value(frame["params"].clone()).ok()?;
         Some(line.replace(&*read.session_id.0, SESSION) + "\n")
     };

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, BufReader, Read, Write},
     os::fd::AsFd,
     path::Path,
     process::Stdio,
@@ -23,7 +23,10 @@ pub fn play(script: &Path) -> anyhow::Result<()> {
             Some("initialize") => json!({ "protocolVersion": 1 }),
             Some("session/new") => json!({ "sessionId": SESSION }),
             Some("session/prompt") => {
-                io::copy(&mut File::open(script)?, &mut output)?;
+                io::copy(
+                    &mut BufReader::with_capacity(256 << 10, File::open(script)?),
+                    &mut output,
+                )?;
                 json!({ "stopReason": "end_turn" })
             }
             _ => continue,

@@ -1,11 +1,18 @@
 //! A tool call's change to a file.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use serde::Deserialize;
-use similar::{ChangeTag, TextDiff};
+use similar::{
+    Algorithm, ChangeTag, capture_diff_slices_deadline, group_diff_ops, udiff::UnifiedHunkHeader,
+};
 
 use super::{BOLD, DIM, GREEN, RED, console::Console, counted, inert::one_line};
+
+const CONTEXT_LINES: usize = 2;
 
 #[derive(Deserialize, Hash)]
 #[serde(rename_all = "camelCase")]
@@ -22,15 +29,16 @@ impl Diff {
         let path = one_line(&path.strip_prefix(cwd).unwrap_or(path).to_string_lossy());
         let label = if self.old_text.is_some() { "" } else { " (new)" };
         console.note(BOLD, format_args!("  {path}{label}"));
-        let diff = TextDiff::configure()
-            .timeout(Duration::from_millis(100))
-            .diff_lines(self.old_text.as_deref().unwrap_or_default(), &self.new_text);
+        let (old, new) =
+            (split(self.old_text.as_deref().unwrap_or_default()), split(&self.new_text));
+        let deadline = Instant::now() + Duration::from_millis(100);
+        let edits = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
         let mut lines = 0;
-        for hunk in diff.unified_diff().context_radius(2).iter_hunks() {
+        for hunk in group_diff_ops(edits, CONTEXT_LINES) {
             if lines < max_lines {
-                console.note(DIM, format_args!("  {}", hunk.header()));
+                console.note(DIM, format_args!("  {}", UnifiedHunkHeader::new(&hunk)));
             }
-            for change in hunk.iter_changes() {
+            for change in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
                 lines += 1;
                 let style = match change.tag() {
                     _ if lines > max_lines => continue,
@@ -47,4 +55,11 @@ impl Diff {
         }
         lines <= max_lines
     }
+}
+
+/// Lines with their line feeds.
+fn split(text: &str) -> Vec<&str> {
+    let (ends, mut start) = (memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1), 0);
+    let lines = ends.chain([text.len()]).map(|end| &text[std::mem::replace(&mut start, end)..end]);
+    lines.filter(|line| !line.is_empty()).collect()
 }

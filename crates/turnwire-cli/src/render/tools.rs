@@ -1,12 +1,9 @@
 //! Tool calls: a line when one starts or fails, its diffs once, and all of it for whoever must
 //! approve it.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-    path::PathBuf,
-};
+use std::{collections::HashMap, hash::BuildHasher, path::PathBuf};
 
+use foldhash::quality::RandomState;
 use turnwire::{Json, UpdateKind, proto::RawUpdate};
 
 use super::{BOLD, DIM, PLAIN, RED, console::Console, diff::Diff, inert::one_line};

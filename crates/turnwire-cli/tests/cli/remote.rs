@@ -21,13 +21,8 @@ struct Pair {
 impl Pair {
     fn new(scheme: &str, agent: &[impl AsRef<std::ffi::OsStr>]) -> Self {
         let host = Machine::new();
-        let mut serve = host.turnwire(&["serve", "--listen", "127.0.0.1:0"]);
-        let server =
-            serve.args(agent).stderr(File::create(host.cwd().join("log")).unwrap()).start();
-        let log = || host.read("log").unwrap();
-        until(|| log().contains("To connect"), log);
-        let address = log().split_once("listening on ").unwrap().1.to_owned();
-        let url = format!("{scheme}://{}", address.split_once(". ").unwrap().0);
+        let (server, address) = host.serve(agent);
+        let url = format!("{scheme}://{address}");
         let client = Machine::configured("[mcp_servers.m]\ncommand = '/bin/m'\nenv.KEY = 'secret'");
         Self { _server: server, host, client, url }
     }

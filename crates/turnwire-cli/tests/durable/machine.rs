@@ -14,7 +14,7 @@ use turnwire_host::{Process, journal::Summary};
 
 use crate::{
     editor::Editor,
-    support::{Agent, Finished, Launch, Sandbox, until},
+    support::{Agent, Finished, Launch, Running, Sandbox, until},
 };
 
 /// Dropping it ends the keepers and agents of its sessions.
@@ -72,6 +72,17 @@ impl Machine {
         Editor::start(&mut self.acp(agent))
     }
 
+    /// Starts `serve`, and gives its address.
+    pub fn serve(&self, agent: &[impl AsRef<std::ffi::OsStr>]) -> (Running, String) {
+        let mut serve = self.turnwire(&["serve", "--listen", "127.0.0.1:0"]);
+        let server =
+            serve.args(agent).stderr(fs::File::create(self.cwd().join("log")).unwrap()).start();
+        let log = || self.read("log").unwrap();
+        until(|| log().contains("To connect"), log);
+        let said = log();
+        (server, said.split_once("listening on ").unwrap().1.split_once(". ").unwrap().0.into())
+    }
+
     pub fn demo_editor(&self) -> Editor {
         Editor::start(&mut self.turnwire(&["acp", "--agent", "demo"]))
     }
@@ -126,6 +137,12 @@ impl Machine {
 
     pub fn socket(&self, session: &str) -> PathBuf {
         self.state.join("keepers").join(self.stored(session).1.keeper.unwrap().socket)
+    }
+
+    /// Its keeper and its agent, as far as it has them.
+    pub fn processes(&self, session: &str) -> [Option<Process>; 2] {
+        let summary = self.stored(session).1;
+        [summary.keeper.and_then(|keeper| keeper.process), summary.agent_process]
     }
 
     pub fn keeper(&self, session: &str) -> Process {
@@ -188,6 +205,14 @@ impl Journal {
         let updates = self.payloads(&["session_update"]);
         let chunks = updates.filter(|it| it["sessionUpdate"] == "agent_message_chunk");
         chunks.map(|chunk| chunk["content"]["text"].as_str().unwrap()).collect()
+    }
+
+    /// Each turn's text, and whether it reached its end.
+    pub fn turns(&self) -> impl Iterator<Item = (String, bool)> {
+        self.0.split_inclusive(|record| record["kind"] == "turn_completed").map(|records| {
+            let is_whole = records.last().unwrap()["payload"]["stopReason"] == "end_turn";
+            (Self(records.into()).text(), is_whole)
+        })
     }
 
     /// How each prompt ended: its stop reason, else its error's cause, else `error`.

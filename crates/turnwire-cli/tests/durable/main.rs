@@ -10,6 +10,8 @@ mod permissions;
 mod privacy;
 mod revival;
 mod sharing;
+#[cfg(target_os = "linux")]
+mod soak;
 #[allow(dead_code, unused_imports, reason = "the other test binary uses the rest")]
 #[path = "../cli/support/mod.rs"]
 mod support;

@@ -22,13 +22,15 @@ const SCHEMA: &str = "
     ) STRICT;
     CREATE INDEX landmarks ON segments (last) WHERE landmark;";
 
-/// Our own lock keeps others out, so SQLite needs no shared memory.
+/// Our own lock keeps others out, so SQLite needs no shared memory. A write-ahead log that is written
+/// over syncs much faster than one that grows, and so does a transaction that was never spilt.
 const SETTINGS: &str = "
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -256;
-    PRAGMA journal_size_limit = 0;";
+    PRAGMA cache_spill = 1024;
+    PRAGMA journal_size_limit = 16777216;";
 
 const COLUMNS: &str = "SELECT first, last, landmark, crc32, lines FROM segments";
 

@@ -16,8 +16,10 @@ use crate::journal::{JournalError, Segment};
 
 /// How much a client is given at a time.
 pub(super) const FEED_BYTES: usize = 128 << 10;
+/// About what a notification adds to its record.
+const WRAPPING_BYTES: usize = 150;
 /// How far a reader may lag and still share what was just committed, in place of reading the disk.
-const MAX_BACKLOG_BYTES: usize = 2 << 20;
+const MAX_BACKLOG_BYTES: usize = 4 << 20;
 /// How much that is in no journal may wait for a stalled client, before its link is closed.
 pub(super) const MAX_UNSENT_BYTES: usize = 80 << 20;
 
@@ -55,6 +57,9 @@ impl Attachment {
             && let Some(segment) = self.backlog.pop_front()
         {
             self.backlog_bytes -= segment.text.len();
+            out.reserve(
+                segment.text.len() + (segment.last + 1 - segment.first) as usize * WRAPPING_BYTES,
+            );
             for line in segment.lines(self.next) {
                 line.notify(session.quoted_id.as_str(), out);
                 self.next += 1;

@@ -55,7 +55,7 @@ pub(crate) const COPY: &str = "_turnwire/copy";
 pub(crate) const READ_BYTES: usize = 256 << 10;
 const MAX_SESSIONS: usize = 1024;
 /// With this much waiting for the disk, the agent waits too.
-const MAX_UNSTORED_BYTES: usize = 1 << 20;
+const MAX_UNSTORED_BYTES: usize = 2 << 20;
 
 /// Names one link to a keeper.
 pub type ClientId = u64;

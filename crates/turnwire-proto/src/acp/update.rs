@@ -36,6 +36,9 @@ pub(crate) struct UpdateSpans {
 
 // A repeated key starts its part afresh: the last one wins, as in other JSON readers.
 impl UpdateSpans {
+    /// How many levels of objects it goes into.
+    pub const LEVELS: usize = 3;
+
     #[inline(always)]
     pub fn scan_params(&mut self, scanner: &mut Scanner) -> Scanned<()> {
         *self = Self::default();

@@ -26,6 +26,8 @@ use scan::{Scanner, Span};
 pub struct Json {
     text: Frame,
     max_depth: u16,
+    /// Whether it is known to nest less than that, which saves a pass when it is decoded.
+    is_shallow: bool,
 }
 
 /// Why text could not be read or written as JSON of the wanted shape.
@@ -83,11 +85,16 @@ impl Json {
 
     #[inline]
     pub(crate) fn checked(text: Frame, max_depth: u16) -> Self {
-        Self { text, max_depth }
+        Self { text, max_depth, is_shallow: false }
+    }
+
+    #[inline]
+    pub(crate) fn nesting_at_most(self, depth: usize) -> Self {
+        Self { is_shallow: depth <= self.max_depth.into(), ..self }
     }
 
     pub(crate) fn slice(&self, span: Span) -> Self {
-        Self::checked(self.text.slice(span.range()), self.max_depth)
+        Self { text: self.text.slice(span.range()), ..*self }
     }
 
     /// The JSON text.
@@ -146,7 +153,7 @@ impl Json {
 
     /// Decodes it. Half of a surrogate pair reads as U+FFFD.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
-        if scan::is_deeper_than(&self.text, self.max_depth.into()) {
+        if !self.is_shallow && scan::is_deeper_than(&self.text, self.max_depth.into()) {
             return Err(JsonError(format!("nested more than {} levels deep", self.max_depth)));
         }
         let decode = |text: &str| {
@@ -168,7 +175,7 @@ impl Json {
 
     /// A copy that does not keep the rest of its read buffer alive.
     pub fn compact(&self) -> Self {
-        Self::checked(self.text.compact(), self.max_depth)
+        Self { text: self.text.compact(), ..*self }
     }
 }
 

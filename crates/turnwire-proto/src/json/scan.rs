@@ -48,7 +48,8 @@ pub(crate) type Scanned<T> = Result<T, usize>;
 pub(crate) struct Scanner<'a> {
     text: &'a str,
     at: usize,
-    deepest: usize,
+    /// The deepest nesting within a value that was passed over.
+    pub deepest: usize,
 }
 
 impl<'a> Scanner<'a> {

@@ -12,6 +12,7 @@ const BLOCK: usize = 64;
 /// From just inside a string, finds its closing quote, and whether it has escapes.
 #[inline(always)]
 pub(crate) fn find_end(bytes: &[u8], mut at: usize) -> Scanned<(usize, bool)> {
+    let long = at + 2 * BLOCK;
     loop {
         let special = needs_escape(u8x16::from(padded::<16>(bytes, at))).to_bitmask();
         if special != 0 {
@@ -22,6 +23,19 @@ pub(crate) fn find_end(bytes: &[u8], mut at: usize) -> Scanned<(usize, bool)> {
             };
         }
         at += 16;
+        if at == long {
+            at = past_plain_blocks(bytes, at);
+        }
+    }
+}
+
+fn past_plain_blocks(bytes: &[u8], mut at: usize) -> usize {
+    loop {
+        let [first, second, third, fourth] = Block::at(bytes, at).0.map(needs_escape);
+        if (first | second | third | fourth).to_bitmask() != 0 {
+            return at;
+        }
+        at += BLOCK;
     }
 }
 

@@ -133,7 +133,7 @@ impl Message {
 
     /// The same, with another limit on nesting for when its parts are decoded.
     pub fn parse_with_depth(frame: Frame, max_depth: u16) -> Result<Self, Malformed> {
-        let mut spans = Spans::default();
+        let (mut spans, mut depth) = (Spans::default(), 0);
         let scanned = Scanner::whole(&frame, |scanner| {
             scanner.object(|scanner, key| {
                 let span = match key {
@@ -147,13 +147,15 @@ impl Message {
                 };
                 *span = scanner.value()?;
                 Ok(())
-            })
+            })?;
+            depth = scanner.deepest + UpdateSpans::LEVELS + 1;
+            Ok(())
         });
         if let Err(at) = scanned {
             let is_broken = frame.starts_with('{') && frame.contains("\"jsonrpc\"");
             return Err(if is_broken { Malformed::Broken { at } } else { Malformed::Text(frame) });
         }
-        let json = Json::checked(frame, max_depth);
+        let json = Json::checked(frame, max_depth).nesting_at_most(depth);
         let text = json.as_str();
         let is_rpc = spans.version.is_string(text, "2.0");
         if is_rpc

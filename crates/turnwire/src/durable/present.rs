@@ -12,6 +12,7 @@ use crate::{CloseReason, RpcError, Transport, transport::Outbox};
 const LAST_REQUESTS: Duration = Duration::from_secs(5);
 /// With this much unsent, an editor that only writes must wait.
 const MAX_UNSENT_BYTES: usize = 128 << 20;
+const MAX_RESERVED_BYTES: usize = 256 << 10;
 
 /// How [`present`] treats an editor.
 pub struct Presentation {
@@ -54,13 +55,15 @@ pub async fn present(
     let (outbox, mut frames) = (Outbox::start_lean(editor.writer), Vec::new());
     let _hang_up = HangUp(&outbox);
     let mut output_ended = std::pin::pin!(outbox.finished());
-    let mut input_end = None;
+    let (mut input_end, mut last_size) = (None, 0);
     let reason = loop {
         presenter.resumer.flush();
-        if !presenter.out.is_empty() {
-            _ = outbox.push(|batch| batch.take_from(&mut presenter.out));
-            presenter.out.clear();
+        let mut out = std::mem::take(&mut presenter.out);
+        if !out.is_empty() {
+            last_size = out.len();
+            _ = outbox.push(|batch| batch.take_from(&mut out));
         }
+        drop(out);
         let is_waiting = presenter.resumer.rules.has_pending();
         let (may_read, deadline) = match &input_end {
             Some((reason, _)) if !is_waiting => break CloseReason::clone(reason),
@@ -77,6 +80,7 @@ pub async fn present(
             // Only once the editor has spoken, so that a failure has a request to answer.
             event = presenter.resumer.next(), if !is_full && presenter.has_begun() => match event {
                 Ok(event) => {
+                    presenter.out.reserve(last_size.min(MAX_RESERVED_BYTES));
                     presenter.handle_event(event);
                     while let Some(event) = presenter.resumer.try_next() {
                         presenter.handle_event(event);

@@ -152,6 +152,8 @@ impl Resumer {
                     Err(reason) => self.link_down(reason),
                 },
                 Link::Up(up) => {
+                    // A server has a thousand of these waiting.
+                    self.rules.events.shrink_to_fit();
                     let beats = self.has_reached_host && !self.connector.is_local();
                     match up.read(&mut self.frames, beats).await {
                         Ok(()) => self.handle_frames(),
@@ -173,6 +175,7 @@ impl Resumer {
 
     fn handle_frames(&mut self) {
         let mut frames = std::mem::take(&mut self.frames);
+        self.rules.events.reserve(frames.len());
         for frame in frames.drain(..) {
             let message = match Message::parse_with_depth(frame, wire::MAX_DEPTH) {
                 Ok(message) => message,

@@ -9,7 +9,7 @@ use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, asyn
 
 /// What the lean streams of a process read at a time, all together and each at least.
 const LEAN_BUDGET_BYTES: usize = 4 << 20;
-pub(super) const LEAN_BYTES: usize = 16 << 10;
+pub(super) const LEAN_BYTES: usize = 8 << 10;
 
 static LEAN_STREAMS: AtomicUsize = AtomicUsize::new(0);
 

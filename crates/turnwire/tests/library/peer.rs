@@ -15,7 +15,10 @@ pub struct RawPeer {
 impl RawPeer {
     /// A peer, and the transport that reaches it.
     pub fn new() -> (Self, Transport) {
-        let (transport, far) = Transport::pair();
+        let [(near_input, far_output), (far_input, near_output)] =
+            [16 << 10; 2].map(tokio::io::duplex);
+        let (transport, far) =
+            (Transport::stream(near_input, near_output), Transport::stream(far_input, far_output));
         (Self { transport, unread: VecDeque::new() }, far)
     }
 

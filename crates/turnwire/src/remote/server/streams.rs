@@ -16,7 +16,9 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How long events wait for a client to open their stream.
 const READER_PATIENCE: Duration = Duration::from_secs(30);
 /// With this much in one stream, the sender waits.
-const FULL_BYTES: usize = 64 << 10;
+const FULL_BYTES: usize = 8 << 10;
+/// The same for a stream that is not open yet.
+const UNOPENED_BYTES: usize = 64 << 10;
 const MAX_EXPECTED: usize = 16_384;
 /// The key of the connection's own stream.
 const OWN: &str = "";
@@ -104,7 +106,9 @@ impl Streams {
             }
         }
         self.changed.notify_waiters();
-        let is_full = |queue: &Queue| queue.events.len() >= FULL_BYTES;
+        let is_full = |queue: &Queue| {
+            queue.events.len() >= if queue.has_reader { FULL_BYTES } else { UNOPENED_BYTES }
+        };
         let room = async {
             let opened = self.until(|state| {
                 state.queues.values().all(|it| it.has_reader || !is_full(it)).then_some(())

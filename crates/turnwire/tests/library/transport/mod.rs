@@ -32,6 +32,20 @@ keep_the_rules! {
     lanes_of_sockets_keep_the_rules: on_threads, check(links::socket_lanes().await);
 }
 
+#[test]
+fn a_pair_closes_at_a_frame_past_its_limit() {
+    on_virtual_time(async {
+        let ((mut near, mut far), mut frames) = (Transport::pair(), Vec::new());
+        far.reader.limit_frames(2);
+        for line in ["{}", "{ }", "{}"] {
+            near.writer.write(&crate::support::batch(line)).await.unwrap();
+        }
+        assert_eq!(far.reader.read(&mut frames).await, Ok(()));
+        let too_large = turnwire::proto::FrameTooLarge { limit: 2 };
+        assert_eq!((far.reader.read(&mut frames).await, frames.len()), (Err(too_large.into()), 1));
+    });
+}
+
 #[cfg(all(feature = "remote-client", feature = "remote-server"))]
 mod remote {
     use super::{suite::check_each_way, *};
