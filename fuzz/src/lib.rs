@@ -8,9 +8,8 @@ use turnwire::{
     transport::{Batch, Frame},
 };
 use turnwire_host::{
-    Host, Launch, Visitor,
+    Host, KeeperOptions, Launch, Visitor,
     journal::{Memory, Segment, Store, Summary},
-    keeper::Parts,
 };
 
 pub const HELLO: &str = r#"{"jsonrpc":"2.0","id":"hello","method":"initialize","params":{"protocolVersion":1,"_meta":{"turnwire":{"version":1}}}}"#;
@@ -32,7 +31,7 @@ pub fn exchange<'a>(journal: &str, lines: impl IntoIterator<Item = &'a str>) -> 
         made.append(segments(journal), None).await.unwrap();
         drop(made);
         let (store, launcher) = (Arc::new(store), Arc::new(|| Echo));
-        let host = Host::in_process(Parts { store, launcher, idle: Duration::ZERO });
+        let host = Host::in_process(KeeperOptions { store, launcher, idle: Duration::ZERO });
         let (mut client, far) = Transport::pair();
         let visitor =
             Visitor { environment: Arc::default(), ..Visitor::local(Some(Launch::default())) };

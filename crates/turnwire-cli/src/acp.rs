@@ -7,7 +7,7 @@ use turnwire::{
     Transport,
     durable::{Presentation, present},
 };
-use turnwire_host::{Visitor, gateway::LOGIN_MARKER};
+use turnwire_host::{LOGIN_MARKER, Visitor};
 
 use crate::{
     agents::AgentSpec,

@@ -7,7 +7,10 @@ use percent_encoding::percent_decode_str;
 use turnwire::{
     Json,
     proto::object,
-    remote::jetstream::async_nats::{ConnectOptions, Event, ServerAddr},
+    remote::{
+        is_loopback,
+        jetstream::async_nats::{ConnectOptions, Event, ServerAddr},
+    },
 };
 use turnwire_host::cluster::{Bus, Member, set_draining};
 
@@ -55,11 +58,7 @@ impl BusChoice {
         let servers = servers.map(|url| url.trim().parse()).collect::<Result<Vec<ServerAddr>, _>>();
         let servers =
             servers.map_err(|_| Usage("--nats: give a URL like nats://127.0.0.1".into()))?;
-        let is_loopback = |server: &ServerAddr| {
-            let host = server.host();
-            host.parse().map_or(host == "localhost", |ip: std::net::IpAddr| ip.is_loopback())
-        };
-        let must_encrypt = !self.nats_plain && !servers.iter().all(is_loopback);
+        let must_encrypt = !self.nats_plain && !servers.iter().all(|it| is_loopback(it.host()));
         let mut options = self.with_login(ConnectOptions::new(), &servers)?;
         if let Some(certificates) = &self.nats_ca {
             options = options.add_root_certificates(certificates.clone());
@@ -67,9 +66,17 @@ impl BusChoice {
         if let Some((certificate, key)) = self.nats_cert.clone().zip(self.nats_key.clone()) {
             options = options.add_client_certificate(certificate, key);
         }
+        let has_tls = must_encrypt
+            || self.nats_ca.is_some()
+            || self.nats_cert.is_some()
+            || servers.iter().any(ServerAddr::tls_required);
+        if !has_tls && !self.nats_plain {
+            // The others that a server on loopback names may be anywhere.
+            options = options.ignore_discovered_servers();
+        }
         let options = options
             .name("turnwire")
-            .require_tls(must_encrypt || self.nats_ca.is_some() || self.nats_cert.is_some())
+            .require_tls(has_tls)
             .ping_interval(PING_INTERVAL)
             .reconnect_delay_callback(|attempts| RECONNECT_DELAY * u32::from(attempts > 1))
             .event_callback(news());

@@ -21,6 +21,9 @@ pub struct HostChoice {
     /// Also trust the certificates in this PEM file
     #[arg(long, value_name = "FILE", env = "TURNWIRE_CA_CERT")]
     ca_cert: Option<PathBuf>,
+    /// A tunnel or a private network protects the traffic, so send a token off loopback without TLS
+    #[arg(long, env = "TURNWIRE_PLAIN", value_parser = clap::builder::BoolishValueParser::new())]
+    plain: bool,
     /// How the far side's shell runs turnwire, over ssh
     #[arg(long, value_name = "COMMAND", env = "TURNWIRE_REMOTE_COMMAND")]
     remote_command: Option<String>,
@@ -38,6 +41,11 @@ impl HostChoice {
     /// Whether an option asks for another machine, rightly or not.
     pub fn is_given(&self) -> bool {
         self.url().is_some() || self.node.is_some()
+    }
+
+    /// With what the user says of the network.
+    pub fn protect(&self, endpoint: Endpoint) -> Endpoint {
+        if self.plain { endpoint.allow_plain() } else { endpoint }
     }
 
     pub fn url(&self) -> Option<&str> {
@@ -92,6 +100,7 @@ impl HostChoice {
         let endpoint = Endpoint::new(url).map_err(|_| {
             Usage(format!("--host: `{url}` is no URL that starts with ssh://, ws://, wss://, http:// or https://"))
         })?;
+        let endpoint = self.protect(endpoint);
         let mut endpoint =
             name.into_iter().fold(endpoint, |endpoint, name| endpoint.query("agent", name));
         endpoint = self.node.iter().fold(endpoint, |endpoint, node| endpoint.query("node", node));

@@ -3,9 +3,13 @@
 use std::{fmt::Write, time::Duration};
 
 use anyhow::Context;
+use turnwire::remote::Endpoint;
 use turnwire_host::tokens::{Claims, Scope, Tokens};
 
-use crate::{exit::Status, home};
+use crate::{
+    exit::{Status, Usage},
+    home,
+};
 
 pub const DEFAULT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -57,11 +61,20 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
     let output = match command {
         Command::Create { scope, session, ttl, link, host } => {
             let scope = if matches!(scope, ScopeChoice::View) { Scope::View } else { Scope::Drive };
+            if let Some(page) = &link {
+                let private = Endpoint::new(page).and_then(|it| host.protect(it).check_privacy());
+                private.map_err(|why| Usage(format!("--link: {why}")))?;
+            }
             let session = match session {
                 Some(named) => Some(crate::sessions::id_of(&named, &host).await?),
                 None => None,
             };
             let (token, claims) = tokens.create(scope, session, ttl.unwrap_or(DEFAULT_LIFETIME))?;
+            if let Some(url) = host.url() {
+                crate::render::tell(format_args!(
+                    "signed with this machine's key; {url} takes it only if it has or trusts that"
+                ));
+            }
             match link {
                 Some(page) => show_link(&page, &token, claims.session.as_deref())?,
                 None => token + "\n",

@@ -4,8 +4,8 @@
 //! | Part | Does |
 //! |---|---|
 //! | [`journal`] | numbers and stores all that happens in a session |
-//! | [`keeper`] | owns one agent, writes its sessions' journals, and feeds their readers |
-//! | [`gateway`] | shows one client one agent, and routes each session to its keeper |
+//! | keeper | owns one agent, writes its sessions' journals, and feeds their readers |
+//! | gateway | shows one client one agent, and routes each session to its keeper |
 //! | [`Host`] | finds and starts keepers, and runs a gateway for each client |
 //! | `server`, `tokens` | put a host on the network, with the feature `server` |
 //! | `cluster` | joins hosts into one on NATS JetStream, with the feature `cluster` |
@@ -18,9 +18,12 @@
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
+// The rules are public so that tests can drive them without I/O. They may change in any release.
+#[doc(hidden)]
 pub mod gateway;
 mod host;
 pub mod journal;
+#[doc(hidden)]
 pub mod keeper;
 mod launch;
 mod process;
@@ -29,7 +32,8 @@ pub mod server;
 #[cfg(feature = "server")]
 pub mod tokens;
 
-pub use gateway::{Access, Visitor};
+pub use gateway::{Access, LOGIN_MARKER, Visitor};
 pub use host::{Host, KeeperProcess};
+pub use keeper::KeeperOptions;
 pub use launch::{Environment, Launch, Launcher};
 pub use process::Process;

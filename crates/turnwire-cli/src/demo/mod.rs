@@ -59,10 +59,13 @@ impl Agent for Demo {
             stream(&turn, count, bytes as usize, pause.first().copied().unwrap_or(0)).await?;
             return Ok(StopReason::EndTurn);
         }
-        let preferences = self.sessions.lock().get(turn.id())?.preferences;
+        let preferences = self.sessions.lock().get(turn.session_id())?.preferences;
         let mut reply = Reply { turn: &turn, preferences, text: "".into() };
         reply.answer(&prompt).await?;
-        self.sessions.lock().get(turn.id())?.remember(Exchange { prompt, reply: reply.text });
+        self.sessions
+            .lock()
+            .get(turn.session_id())?
+            .remember(Exchange { prompt, reply: reply.text });
         Ok(StopReason::EndTurn)
     }
 
@@ -76,7 +79,7 @@ impl Agent for Demo {
     }
 
     async fn load_session(&self, session: Session, _: LoadSessionRequest) -> Result<Settings> {
-        let history = self.sessions.lock().get(session.id())?.history.clone();
+        let history = self.sessions.lock().get(session.session_id())?.history.clone();
         for exchange in history {
             session.quote_user(exchange.prompt).await?;
             session.say(exchange.reply).await?;
@@ -99,7 +102,7 @@ impl Agent for Demo {
     }
 
     async fn set_mode(&self, session: Session, mode: SessionModeId) -> Result<()> {
-        self.sessions.lock().get(session.id())?.preferences.set_mode(&mode.0)
+        self.sessions.lock().get(session.session_id())?.preferences.set_mode(&mode.0)
     }
 
     async fn set_config_option(
@@ -108,7 +111,7 @@ impl Agent for Demo {
         request: SetSessionConfigOptionRequest,
     ) -> Result<Vec<SessionConfigOption>> {
         let mut sessions = self.sessions.lock();
-        let preferences = &mut sessions.get(session.id())?.preferences;
+        let preferences = &mut sessions.get(session.session_id())?.preferences;
         preferences.set_option(&request)?;
         Ok(preferences.options())
     }

@@ -47,8 +47,8 @@ impl Sessions {
 
     /// Makes the record if there is none.
     pub fn open(&mut self, session: &Session) -> &mut Record {
-        self.closed.retain(|id| id != session.id());
-        let record = self.all.entry(session.id().clone()).or_default();
+        self.closed.retain(|id| id != session.session_id());
+        let record = self.all.entry(session.session_id().clone()).or_default();
         record.cwd = session.cwd().into();
         record
     }

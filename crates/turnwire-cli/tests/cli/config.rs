@@ -107,6 +107,15 @@ fn a_mistake_is_named_with_the_file_and_its_line() {
 }
 
 #[test]
+fn a_file_of_more_than_1_mib_is_refused() {
+    let sandbox = configured("#\n".repeat((1 << 19) + 1));
+    assert_has(
+        &sandbox.turnwire(&["run", "hi", "--agent", "demo"]).finish().exits(2).stderr,
+        "1 MiB",
+    );
+}
+
+#[test]
 fn without_turnwire_home_it_is_in_the_usual_folder() {
     let sandbox = Sandbox::new();
     fs::create_dir_all(sandbox.cwd().join(".config/turnwire")).unwrap();

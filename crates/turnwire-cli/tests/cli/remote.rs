@@ -1,6 +1,6 @@
 //! `token`, and `--host` against a `serve` on loopback.
 
-use std::{fs::File, process::Command};
+use std::process::Command;
 
 use serde_json::json;
 
@@ -102,4 +102,17 @@ fn tokens_are_listed_and_revoked_by_id() {
     assert_eq!((&token["state"], &token["sessionId"]), (&json!("valid"), &json!(session)));
     machine.ok(&["token", "revoke", token["id"].as_str().unwrap()]);
     assert_eq!(listed()[0]["state"], "revoked");
+}
+
+#[test]
+fn no_token_goes_off_loopback_in_the_clear_unasked() {
+    let machine = Machine::new();
+    for url in ["ws://devbox.invalid", "http://devbox.invalid"] {
+        let mut list = machine.turnwire(&["ls", "--host", url]);
+        assert_has(&list.env("TURNWIRE_TOKEN", "t").finish().exits(1).stderr, "in the clear");
+        let link = ["token", "create", "--link", url];
+        assert_has(&machine.turnwire(&link).finish().exits(2).stderr, "in the clear");
+        assert_has(&machine.ok(&[&link[..], &["--plain"]].concat()).stdout, "#token=");
+    }
+    assert_eq!(machine.ok(&["token", "ls", "--json"]).events().len(), 2);
 }

@@ -10,7 +10,7 @@ use super::{
     view::{self, Entry},
 };
 use crate::{
-    gateway::Question,
+    gateway::Operation,
     host::Sessions,
     journal::{Stored, Summary, digest},
 };
@@ -129,7 +129,7 @@ impl Shared {
 
     /// The sessions whose entries are out of date.
     async fn scan(&self) -> Result<Vec<String>, RpcError> {
-        let listed = self.options.host.answer(Question::List).await?;
+        let listed = self.options.host.answer(Operation::List).await?;
         let listed: HashMap<_, _> =
             listed.into_iter().map(|it| (it.summary.id.clone(), it)).collect();
         let (view, mut own) = (self.view.borrow(), self.own.lock());

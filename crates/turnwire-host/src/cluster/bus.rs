@@ -58,6 +58,7 @@ impl Bus {
         let mirror = stream::Config {
             name: MIRROR.into(),
             subjects: vec!["turnwire.mirror.>".into()],
+            allow_rollup: true,
             num_replicas: replicas,
             ..stream::Config::default()
         };

@@ -17,7 +17,7 @@ use turnwire::{
 };
 
 use super::{Bus, BusError, Member};
-use crate::gateway::Question;
+use crate::gateway::Operation;
 
 const KEY_BYTES: usize = 32;
 /// How old the announcement that a call names may be.
@@ -33,7 +33,7 @@ pub(super) struct Call {
 #[serde(rename_all = "camelCase")]
 pub(super) enum Wish {
     Link(Box<LinkWish>),
-    Ask(Question),
+    Ask(Operation),
     Directory(Json),
 }
 

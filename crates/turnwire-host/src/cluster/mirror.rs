@@ -179,8 +179,14 @@ impl Bus {
         Ok(false)
     }
 
+    /// By an empty part that replaces all others. After a restart, NATS before 2.9.18 may replay the
+    /// purge of one subject as that of the whole stream.
     pub(super) async fn purge_mirror(&self, session: &str) -> Result<(), BusError> {
-        Ok(self.mirror.purge().filter(subject(session)).await.map(drop)?)
+        let empty = Part { journal: String::new(), from: 1, next: 1, index: 0, is_last: true };
+        let message = PublishMessage::build().header(HEADER, Json::of(&empty).as_str());
+        let sent =
+            self.context.send_publish(subject(session), message.header("Nats-Rollup", "sub"));
+        Ok(self.mirror.delete_message(sent.await?.await?.sequence).await.map(drop)?)
     }
 
     /// Appends a session's mirror to an empty journal, and gives its last offset.

@@ -29,22 +29,15 @@ pub(super) trait Rules: Send + Sync {
     fn ended(&self) -> impl Future<Output = ()> + Send;
 }
 
-struct HangUp(Outbox);
-
-impl Drop for HangUp {
-    fn drop(&mut self) {
-        self.0.hang_up();
-    }
-}
-
 pub(super) async fn relay(mut gateway: Transport, mut keeper: Transport, rules: impl Rules) {
     gateway.reader.limit_frames(MAX_FRAME_BYTES);
-    let [to_gateway, to_keeper] = [gateway.writer, keeper.writer].map(Outbox::start).map(HangUp);
+    let [to_gateway, to_keeper] = [gateway.writer, keeper.writer].map(Outbox::start);
+    let _hang_up = [&to_gateway, &to_keeper].map(Outbox::hang_up_on_drop);
     tokio::select! {
         biased;
         () = rules.ended() => {}
-        _ = pass_up(&mut *gateway.reader, &to_keeper.0, &to_gateway.0, &rules) => {}
-        _ = pass_down(&mut *keeper.reader, &to_gateway.0, &rules) => {}
+        _ = pass_up(&mut *gateway.reader, &to_keeper, &to_gateway, &rules) => {}
+        _ = pass_down(&mut *keeper.reader, &to_gateway, &rules) => {}
     }
 }
 

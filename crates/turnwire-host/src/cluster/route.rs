@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 use turnwire::{
     Json, RpcError, Transport,
     durable::wire::FindParams,
-    remote::jetstream::{Secret, Side},
+    remote::jetstream::{LinkEnd, Secret},
 };
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
     view::{Entry, PATIENCE, PAUSE, bus_is_down},
 };
 use crate::{
-    gateway::Question,
+    gateway::Operation,
     host::{Sessions, links, loose_matches},
     journal::Stored,
     keeper::Introduction,
@@ -102,22 +102,22 @@ impl Sessions for Route {
         self.node.options.host.link(Some(session), introduction).await
     }
 
-    async fn answer(&self, question: Question) -> Result<Vec<Stored>, RpcError> {
-        let session = match &question {
-            Question::List => {
+    async fn answer(&self, operation: Operation) -> Result<Vec<Stored>, RpcError> {
+        let session = match &operation {
+            Operation::List => {
                 _ = timeout(LISTING_PATIENCE, self.node.catch_up()).await;
                 return self.list().await;
             }
-            Question::Find(wanted) => return self.find(wanted).await,
-            Question::Stop(session, _) | Question::Delete(session) => session,
+            Operation::Find(wanted) => return self.find(wanted).await,
+            Operation::Stop(session, _) | Operation::Delete(session) => session,
         };
-        let (call, deadline) = (self.call(Wish::Ask(question.clone())), Instant::now() + PATIENCE);
+        let (call, deadline) = (self.call(Wish::Ask(operation.clone())), Instant::now() + PATIENCE);
         while Instant::now() < deadline {
             let member = match self.locate(session).await {
                 Ok(Whereabouts::At(member)) => member,
                 Ok(Whereabouts::Lost(stored)) => return Err(super::stand_in::unreachable(&stored)),
                 Err(error) if error.code != RpcError::NOT_FOUND => return Err(error),
-                Ok(Whereabouts::Here) | Err(_) => return self.node.answer(question).await,
+                Ok(Whereabouts::Here) | Err(_) => return self.node.answer(operation).await,
             };
             if let Some(answer) = self.node.call(&member, &call, LONGEST_PATIENCE).await {
                 return Ok(answer?.0.decode()?);
@@ -179,7 +179,7 @@ impl Route {
             Ok((_, secret)) => secret,
             Err(refusal) => return Some(Err(refusal)),
         };
-        let mut link = self.node.bus.links.link(secret, Side::Client).await.ok()?;
+        let mut link = self.node.bus.links.link(secret, LinkEnd::Client).await.ok()?;
         link.reader.limit_frames(links::MAX_FRAME_BYTES);
         Some(Ok(link))
     }
@@ -261,7 +261,7 @@ impl Route {
     }
 
     async fn list(&self) -> Result<Vec<Stored>, RpcError> {
-        let mut sessions = self.here(Question::List).await?;
+        let mut sessions = self.here(Operation::List).await?;
         sessions.extend(self.elsewhere(|_| true));
         sessions.sort_by_key(|stored| std::cmp::Reverse(stored.updated_at));
         Ok(sessions)
@@ -269,7 +269,7 @@ impl Route {
 
     async fn find(&self, wanted: &FindParams) -> Result<Vec<Stored>, RpcError> {
         let exactly = FindParams { name_only: true, ..wanted.clone() };
-        let mut found = self.here(Question::Find(exactly)).await?;
+        let mut found = self.here(Operation::Find(exactly)).await?;
         let is_exact = |Stored { summary, .. }: &Stored| {
             summary.id == wanted.session
                 || (summary.cwd == wanted.cwd && summary.name.as_ref() == Some(&wanted.session))
@@ -284,9 +284,9 @@ impl Route {
         Ok(loose_matches(self.list().await?, &wanted.session))
     }
 
-    async fn here(&self, question: Question) -> Result<Vec<Stored>, RpcError> {
+    async fn here(&self, operation: Operation) -> Result<Vec<Stored>, RpcError> {
         let (options, node) = (&self.node.options, Some(self.node.options.name.clone()));
-        let sessions = options.host.answer(question).await?.into_iter();
+        let sessions = options.host.answer(operation).await?.into_iter();
         Ok(sessions.map(|stored| Stored { node: node.clone(), ..stored }).collect())
     }
 

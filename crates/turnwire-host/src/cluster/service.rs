@@ -8,7 +8,7 @@ use turnwire::{
     Json, RpcError, Transport,
     durable::wire,
     proto::{Message, object},
-    remote::jetstream::{Side, async_nats::Subscriber},
+    remote::jetstream::{LinkEnd, async_nats::Subscriber},
 };
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
     call::{self, Call, LinkWish, Wish},
     relay::{Rules, Verdict, relay},
 };
-use crate::{Visitor, gateway::Question, host::Sessions, keeper::Introduction, tokens::Claims};
+use crate::{Visitor, gateway::Operation, host::Sessions, keeper::Introduction, tokens::Claims};
 
 /// Calls that are being served, and the links that they opened. More are refused.
 const MAX_CALLS: usize = 4096;
@@ -50,7 +50,7 @@ impl Shared {
                     served.map_or_else(|it| (Err(it), None), |it| (Ok(it.0), it.1));
                 reply(call::reply(&secret, result)).await;
                 if let Some((keeper, guard)) = link
-                    && let Ok(caller) = node.bus.links.link(secret, Side::Server).await
+                    && let Ok(caller) = node.bus.links.link(secret, LinkEnd::Server).await
                 {
                     relay(caller, keeper, guard).await;
                 }
@@ -78,7 +78,7 @@ impl Shared {
             Wish::Link(wish) => return Ok((object! {}, Some(self.open(*wish, claims).await?))),
             _ if claims.access().is_restricted() => return Err(crate::gateway::not_allowed()),
             Wish::Directory(params) => host.directory(params).await?,
-            Wish::Ask(question) => Json::of(&self.answer(question).await?),
+            Wish::Ask(operation) => Json::of(&self.answer(operation).await?),
         };
         Ok((result, None))
     }
@@ -86,10 +86,10 @@ impl Shared {
     /// Answers for this machine alone, and tells the cluster what that changed.
     pub(super) async fn answer(
         &self,
-        question: Question,
+        operation: Operation,
     ) -> Result<Vec<crate::journal::Stored>, RpcError> {
-        let answer = self.options.host.answer(question.clone()).await;
-        if let Question::Stop(session, _) | Question::Delete(session) = &question {
+        let answer = self.options.host.answer(operation.clone()).await;
+        if let Operation::Stop(session, _) | Operation::Delete(session) = &operation {
             _ = self.publish(session).await;
             _ = self.announce().await;
         }

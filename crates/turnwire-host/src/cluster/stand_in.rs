@@ -26,7 +26,7 @@ use crate::{
     Environment, Host, Launch, Launcher,
     host::{Sessions, links},
     journal::{Folder, Store, Stored, Summary, private_folder},
-    keeper::{Introduction, Parts},
+    keeper::{Introduction, KeeperOptions},
 };
 
 /// The mirrors that are being read, each downloaded once for all its readers.
@@ -96,7 +96,7 @@ impl Shared {
         let journal = store.create(Summary { id: session.into(), ..Summary::default() }).await?;
         let head = self.bus.download(session, &*journal).await?;
         let (store, launcher) = (Arc::new(store), Arc::new(NoAgents));
-        let host = Host::in_process(Parts { store, launcher, idle: Duration::ZERO });
+        let host = Host::in_process(KeeperOptions { store, launcher, idle: Duration::ZERO });
         Ok(Copy { host, head, _folder: folder })
     }
 }

@@ -1,6 +1,6 @@
 //! Carries out a gateway's rules on tokio.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use futures_util::{
     FutureExt, StreamExt,
@@ -10,7 +10,7 @@ use futures_util::{
 use tokio::time::{Instant, sleep_until};
 use turnwire::{
     CloseReason, Json, RpcError, Transport,
-    durable::wire,
+    durable::wire::{self, HEARTBEAT_INTERVAL},
     proto::{Id, Message, object},
     transport::Outbox,
 };
@@ -21,7 +21,6 @@ use crate::{
     journal::Stored,
 };
 
-const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A client that sends heartbeats is dropped after this many beats without any. It may only be
 /// stalled, and then attaches again.
 const MAX_SILENT_BEATS: u32 = 30;
@@ -59,7 +58,7 @@ pub(crate) async fn run(
     let mut running = FuturesUnordered::<BoxFuture<Outcome>>::new();
     let (mut from_client, outbox) = (Vec::new(), outboxes.client.clone());
     let mut output_ended = std::pin::pin!(outbox.finished());
-    let mut beat = std::pin::pin!(sleep_until(Instant::now() + HEARTBEAT));
+    let mut beat = std::pin::pin!(sleep_until(Instant::now() + HEARTBEAT_INTERVAL));
     let (mut progress, mut silent_beats) = (None, 0);
     loop {
         while let Some(effect) = gateway.poll_effect() {
@@ -88,7 +87,7 @@ pub(crate) async fn run(
                 ),
                 Effect::Ask(query) => running.push(
                     async move {
-                        let answer = host.answer(query.question.clone()).await;
+                        let answer = host.answer(query.operation.clone()).await;
                         Outcome::Answered(query, answer)
                     }
                     .boxed(),
@@ -111,7 +110,7 @@ pub(crate) async fn run(
         tokio::select! {
             biased;
             () = &mut beat, if gateway.wants_heartbeat() || !may_read => {
-                beat.as_mut().reset(Instant::now() + HEARTBEAT);
+                beat.as_mut().reset(Instant::now() + HEARTBEAT_INTERVAL);
                 let now = Some(client.reader.progress());
                 // Only in answer to the client's bytes, so that it notices a link that works one way.
                 if std::mem::replace(&mut progress, now) != now || !may_read {

@@ -6,7 +6,7 @@ use turnwire::{
     proto::{Decision, Frame, Id, Message, Subject, object},
 };
 
-use super::{Effect, Gateway, Link, LinkId, Pending, Query, Question, greeting};
+use super::{Effect, Gateway, Link, LinkId, Operation, Pending, Query, greeting};
 use crate::keeper::AUTHENTICATED;
 
 impl Link {
@@ -148,7 +148,7 @@ impl Gateway {
             ("session/delete", _) => result = Ok(object! {}),
             ("session/list", _) => {
                 return self.ask(Query {
-                    question: Question::List,
+                    operation: Operation::List,
                     id,
                     method,
                     params,

@@ -56,7 +56,7 @@ pub enum Effect {
 #[derive(Debug)]
 pub struct Query {
     /// What it needs.
-    pub question: Question,
+    pub operation: Operation,
     id: Id,
     method: String,
     params: Json,
@@ -67,7 +67,7 @@ pub struct Query {
 /// What a [`Query`] needs. Each is answered with a list of sessions, perhaps empty.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Question {
+pub enum Operation {
     /// All sessions, the latest first.
     List,
     /// The sessions that this could mean.
@@ -208,19 +208,19 @@ impl Gateway {
             return Err(RpcError::internal("4,096 requests await a response"));
         }
         let session = wire::session_of(&params).filter(|_| method != "session/new");
-        let question = match (method.as_str(), &session) {
-            ("session/list", _) if self.home.is_none() => Question::List,
+        let operation = match (method.as_str(), &session) {
+            ("session/list", _) if self.home.is_none() => Operation::List,
             (wire::DIRECTORY, _) => return self.compute(Effect::Resolve(id.clone(), params)),
             #[cfg(feature = "server")]
             (wire::RENDER, _) => {
                 return self.compute(Effect::Compute(id.clone(), render::render, params));
             }
-            (wire::LIST, _) => Question::List,
-            (wire::FIND, _) => Question::Find(params.decode()?),
+            (wire::LIST, _) => Operation::List,
+            (wire::FIND, _) => Operation::Find(params.decode()?),
             (wire::STOP, Some(session)) => {
-                Question::Stop(session.clone(), params.field("force").unwrap_or(false))
+                Operation::Stop(session.clone(), params.field("force").unwrap_or(false))
             }
-            ("session/delete", Some(session)) => Question::Delete(session.clone()),
+            ("session/delete", Some(session)) => Operation::Delete(session.clone()),
             ("session/close", Some(session)) if !self.routes.contains_key(session) => {
                 self.out.response(id, &Ok(object! {}));
                 return Ok(());
@@ -241,7 +241,7 @@ impl Gateway {
                 return Ok(());
             }
         };
-        self.ask(Query { question, id: id.clone(), method, params, agents: None });
+        self.ask(Query { operation, id: id.clone(), method, params, agents: None });
         Ok(())
     }
 
@@ -317,22 +317,22 @@ impl Gateway {
     /// The host has answered a query.
     pub fn handle_answer(&mut self, query: Query, answer: Result<Vec<Stored>, RpcError>) {
         self.open_queries -= 1;
-        let Query { question, id, method, params, agents } = query;
+        let Query { operation, id, method, params, agents } = query;
         // To the client's agent, the id of any other session means one of its own.
         let is_agents_id = answer.iter().flatten().all(|it| {
             it.summary.id == it.summary.agent_session_id && listing::is_visitors(it, &self.visitor)
         });
         let result = answer.and_then(|mut stored| {
             stored.retain(|it| self.visitor.access.reaches(&it.summary.id));
-            Ok(match question {
-                Question::List if method == "session/list" => listing::merge(stored, agents, &params, &self.visitor),
-                Question::List => object! { "sessions": stored.into_iter().map(Stored::listing).collect::<Vec<_>>() },
-                Question::Find(wanted) if stored.len() > 1 => {
+            Ok(match operation {
+                Operation::List if method == "session/list" => listing::merge(stored, agents, &params, &self.visitor),
+                Operation::List => object! { "sessions": stored.into_iter().map(Stored::listing).collect::<Vec<_>>() },
+                Operation::Find(wanted) if stored.len() > 1 => {
                     let ids: Vec<_> = stored.iter().take(5).map(|it| it.summary.id.as_str()).collect();
                     return Err(RpcError::invalid_params(format!("`{}` could mean {}; give an id", wanted.session, ids.join(" or "))));
                 }
-                Question::Find(_) => object! { "session": stored.pop().map(Stored::listing) },
-                Question::Stop(..) | Question::Delete(_) => object! {},
+                Operation::Find(_) => object! { "session": stored.pop().map(Stored::listing) },
+                Operation::Stop(..) | Operation::Delete(_) => object! {},
             })
         });
         match self.home.filter(|_| method == "session/delete" && result.is_ok() && is_agents_id) {

@@ -10,6 +10,8 @@ use turnwire::{Json, RpcError, proto::object};
 const MAX_JOBS: usize = 256;
 /// For all jobs of a request. Those past it get `null`.
 const MAX_BYTES: usize = 2 << 20;
+/// A step takes hundreds of times the memory of the byte that can cause it.
+const MAX_STEPS: usize = 20_000;
 const MAX_DIFF_LINES: usize = 10_000;
 /// After this, diffs are still right, but may be longer than they need be.
 const DIFF_PATIENCE: Duration = Duration::from_millis(200);
@@ -32,21 +34,26 @@ pub(super) fn render(params: &Json) -> Result<Json, RpcError> {
     let results = jobs.iter().map(|Job { markdown, old_text, new_text }| {
         room = room
             .checked_sub(markdown.as_ref().map_or(old_text.len() + new_text.len(), String::len))?;
-        match markdown {
-            Some(text) => Some(steps(text)),
+        let result = match markdown {
+            Some(text) => steps(text),
             None => diff(old_text, new_text, deadline),
-        }
+        };
+        room = room.saturating_sub(result.as_ref().map_or(0, Vec::len));
+        result.map(|result| Json::of(&result))
     });
     Ok(object! { "results": results.collect::<Vec<_>>() })
 }
 
 /// A string is text, an object opens an element, and `null` closes one.
-fn steps(markdown: &str) -> Vec<Value> {
+fn steps(markdown: &str) -> Option<Vec<Value>> {
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut steps, mut is_head) = (Vec::new(), false);
     let open = |tag: &str| json!({ "tag": tag });
     for event in Parser::new_ext(markdown, options) {
+        if steps.len() >= MAX_STEPS {
+            return None;
+        }
         match event {
             Event::Start(Tag::TableHead) => {
                 is_head = true;
@@ -71,7 +78,7 @@ fn steps(markdown: &str) -> Vec<Value> {
             _ => {}
         }
     }
-    steps
+    Some(steps)
 }
 
 fn opening(tag: &Tag, is_head: bool) -> Value {

@@ -23,7 +23,7 @@ use super::{keepers::Keepers, socket::Sockets};
 use crate::{
     Launcher, Process,
     journal::{Folder, KeeperAddress},
-    keeper::Parts,
+    keeper::KeeperOptions,
 };
 
 /// Tells a keeper its socket's name. The socket itself is its standard input.
@@ -91,8 +91,11 @@ impl<L: Launcher> KeeperProcess<L> {
         let arrivals = Sockets(folder.clone()).accept(&name, listener)?;
         let mut arrivals = Box::pin(arrivals.take_until(async move { terminate.recv().await }));
         let Some(first) = arrivals.next().await else { return Ok(()) };
-        let parts =
-            Parts { store: Arc::new(folder), launcher: Arc::new(self.launcher), idle: self.idle };
+        let parts = KeeperOptions {
+            store: Arc::new(folder),
+            launcher: Arc::new(self.launcher),
+            idle: self.idle,
+        };
         parts
             .run(
                 KeeperAddress { socket: name, process: Process::find(std::process::id()) },

@@ -10,10 +10,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use turnwire::Transport;
 
 use super::{keepers::Keepers, links, socket::Sockets};
-use crate::{journal::KeeperAddress, keeper::Parts};
+use crate::{journal::KeeperAddress, keeper::KeeperOptions};
 
 pub(super) struct Embedded {
-    parts: Parts,
+    parts: KeeperOptions,
     sockets: Option<Sockets>,
     doors: Arc<Mutex<HashMap<String, mpsc::Sender<Transport>>>>,
     tasks: TaskTracker,
@@ -21,7 +21,7 @@ pub(super) struct Embedded {
 }
 
 impl Embedded {
-    pub fn new(parts: Parts, sockets: Option<Sockets>) -> Self {
+    pub fn new(parts: KeeperOptions, sockets: Option<Sockets>) -> Self {
         Self {
             parts,
             sockets,

@@ -12,7 +12,7 @@ use turnwire::{
 
 use super::{Host, Sessions, directory, links};
 use crate::{
-    gateway::Question,
+    gateway::Operation,
     journal::{self, JournalError, Stored},
     keeper::{INTRODUCE, Introduction},
 };
@@ -61,14 +61,14 @@ impl Sessions for Host {
         introduce(link, introduction).await.map_err(|error| failed(&error.message))
     }
 
-    async fn answer(&self, question: Question) -> Result<Vec<Stored>, RpcError> {
-        match question {
-            Question::List => self.list().await.map_err(RpcError::internal),
-            Question::Find(wanted) => self.find(&wanted).await.map_err(RpcError::internal),
-            Question::Stop(session, force) => {
+    async fn answer(&self, operation: Operation) -> Result<Vec<Stored>, RpcError> {
+        match operation {
+            Operation::List => self.list().await.map_err(RpcError::internal),
+            Operation::Find(wanted) => self.find(&wanted).await.map_err(RpcError::internal),
+            Operation::Stop(session, force) => {
                 self.end(&session, wire::STOP, force).await.map(|()| Vec::new())
             }
-            Question::Delete(session) => {
+            Operation::Delete(session) => {
                 let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
                 match self.end(&session, "session/delete", false).await {
                     Err(error) if error.code != RpcError::NOT_FOUND => Err(error),

@@ -18,7 +18,7 @@ use turnwire::{
 use crate::{
     Launch, Launcher, Visitor,
     journal::{Folder, Store},
-    keeper::Parts,
+    keeper::KeeperOptions,
 };
 pub use detached::KeeperProcess;
 #[cfg(feature = "server")]
@@ -54,7 +54,7 @@ impl Host {
     /// and can attach to them, if `folder` is its own.
     pub fn embedded(folder: impl AsRef<Path>, launcher: impl Launcher) -> Self {
         let folder = Folder::new(folder);
-        let parts = Parts {
+        let parts = KeeperOptions {
             store: Arc::new(folder.clone()),
             launcher: Arc::new(launcher),
             idle: Self::DEFAULT_IDLE,
@@ -66,7 +66,7 @@ impl Host {
     }
 
     /// The same on any store, with no sockets: only this host reaches its keepers.
-    pub fn in_process(parts: Parts) -> Self {
+    pub fn in_process(parts: KeeperOptions) -> Self {
         Self { store: parts.store.clone(), keepers: Arc::new(Embedded::new(parts, None)) }
     }
 

@@ -12,7 +12,7 @@ use turnwire::{
 use super::links;
 use crate::{
     Visitor,
-    gateway::{self, Question},
+    gateway::{self, Operation},
     journal::Stored,
     keeper::Introduction,
 };
@@ -27,7 +27,7 @@ pub(crate) trait Sessions: Send + Sync + 'static {
         introduction: &Introduction,
     ) -> Result<Transport, RpcError>;
 
-    async fn answer(&self, question: Question) -> Result<Vec<Stored>, RpcError>;
+    async fn answer(&self, operation: Operation) -> Result<Vec<Stored>, RpcError>;
 
     /// Serves `_turnwire/directory`.
     async fn directory(&self, params: Json) -> Result<Json, RpcError>;

@@ -52,7 +52,8 @@ impl Folder {
     }
 
     /// One for copies of another machine's journals.
-    pub fn of_copies(root: impl AsRef<Path>) -> Self {
+    #[cfg(feature = "cluster")]
+    pub(crate) fn of_copies(root: impl AsRef<Path>) -> Self {
         Self { has_copies: true, ..Self::new(root) }
     }
 
@@ -113,7 +114,7 @@ impl Folder {
             _ => failed(error),
         })?;
         _ = draft.keep();
-        File::open(&sessions).and_then(|folder| folder.sync_all()).map_err(failed)?;
+        sync_folder(&sessions).map_err(failed)?;
         let (database, _) = Database::open(&place.path.join(DATABASE), 0)?;
         Ok(Locked { place, database: Mutex::new(Some(database)), _lock: lock })
     }
@@ -237,6 +238,7 @@ impl Place {
         let gone = self.path.with_file_name(format!(".gone{}", uuid::Uuid::new_v4().simple()));
         fs::rename(&self.path, &gone)
             .and_then(|()| fs::remove_dir_all(&gone))
+            .and_then(|()| sync_folder(&self.path.with_file_name("")))
             .map_err(|error| io_error(&self.path, error))
     }
 }
@@ -345,7 +347,15 @@ fn write_summary(folder: &Path, summary: &Summary) -> io::Result<()> {
 
 /// Makes a folder that only its owner can enter, if it is missing.
 pub(crate) fn private_folder(path: &Path) -> io::Result<PathBuf> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map(|()| path.into())
+    let missing = path.ancestors().take_while(|it| !it.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    // Or a power cut could take it, with all that was synced in it.
+    std::path::absolute(path)?.ancestors().skip(1).take(missing).try_for_each(sync_folder)?;
+    Ok(path.into())
+}
+
+fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
 }
 
 fn create_private(path: &Path) -> io::Result<File> {

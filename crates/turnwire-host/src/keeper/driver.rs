@@ -37,7 +37,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
 /// What a keeper works with.
 #[derive(Clone)]
-pub struct Parts {
+pub struct KeeperOptions {
     /// Where its journals are.
     pub store: Arc<dyn Store>,
     /// How it starts agents.
@@ -51,7 +51,7 @@ type Outcome = Box<dyn FnOnce(&mut Driver) + Send>;
 
 struct Driver {
     keeper: Keeper,
-    parts: Parts,
+    parts: KeeperOptions,
     agent: Option<Outbox>,
     agent_reader: Option<Box<dyn FrameReader>>,
     agents_started: u64,
@@ -60,7 +60,7 @@ struct Driver {
     running: FuturesUnordered<BoxFuture<'static, Outcome>>,
 }
 
-impl Parts {
+impl KeeperOptions {
     /// Runs a keeper for `first` and for the links that arrive later, until it is not needed or
     /// `arrivals` ends. It drops `arrivals` as soon as it has decided to leave.
     /// After `hurry`, it keeps no agent warm.

@@ -2,7 +2,7 @@
 //!
 //! [`Keeper`] is its rules, with no I/O: tell it what happened with the `handle_*` methods, call
 //! [`advance`](Keeper::advance), and then carry out its [`Effect`]s and send its batches.
-//! [`Parts::run`] does that on tokio.
+//! [`KeeperOptions::run`] does that on tokio.
 //!
 //! Whatever a client sees of a session has been synced to disk, except the error that says that
 //! this failed.
@@ -36,7 +36,7 @@ use crate::{
 };
 use agent::AgentLink;
 use clients::{Call, Client};
-pub use driver::Parts;
+pub use driver::KeeperOptions;
 use opening::Births;
 use relay::Asked;
 use session::Session;
@@ -46,7 +46,7 @@ pub(crate) use stopping::shares_agent;
 /// The request that opens a link to a keeper. Its parameters are an [`Introduction`].
 pub const INTRODUCE: &str = "_turnwire/introduce";
 /// Notification: the parameters of the client's latest successful `authenticate`.
-pub const AUTHENTICATED: &str = "_turnwire/authenticated";
+pub(crate) const AUTHENTICATED: &str = "_turnwire/authenticated";
 /// Request: sends a journal's segments `from` an offset as bare lines, and then answers with the
 /// `journal`'s id and the `next` offset. Only a node's mirror sends it.
 pub(crate) const COPY: &str = "_turnwire/copy";

@@ -4,6 +4,7 @@ mod attaching;
 mod folder;
 mod greeting;
 mod keeping;
+mod limits;
 mod listing;
 mod offsets;
 mod prompts;

@@ -1,9 +1,6 @@
 //! The keeper's and the gateway's rules, with no I/O.
 
-use turnwire::{
-    Json, RpcError,
-    proto::{Batch, Message},
-};
+use turnwire::{Json, RpcError, proto::Batch};
 use turnwire_host::{
     Access, Visitor,
     gateway::{self, Gateway},
@@ -102,6 +99,16 @@ fn a_gateway_tells_its_client_to_try_again_when_a_keeper_goes() {
     let frames = take(gateway.to_client());
     assert_eq!(frames[1]["method"], "_turnwire/detached");
     assert_eq!(frames[2]["error"]["code"], -32010);
+}
+
+#[test]
+fn a_gateway_computes_four_things_at_a_time() {
+    let mut gateway = gateway(Access::FULL);
+    for id in 1..=5 {
+        gateway.handle_client(Ok(message(Some(id), "_turnwire/directory", json!({ "path": "." }))));
+    }
+    assert_eq!(std::iter::from_fn(|| gateway.poll_effect()).count(), 4);
+    assert_eq!(column(&take(gateway.to_client()), "id"), [5]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod host;
 mod limits;
 #[path = "../../../turnwire/tests/library/remote/raw.rs"]
 mod raw;
+mod render;
 mod rights;
 mod support;
 mod tls;

@@ -17,8 +17,7 @@ pub use turnwire::remote::{Endpoint, ServerLimits};
 use turnwire::{Json, Transport, transport::Outbox};
 pub use turnwire_host::tokens::{Scope, Tokens};
 use turnwire_host::{
-    Environment, Host, Launch, Launcher,
-    keeper::Parts,
+    Environment, Host, KeeperOptions, Launch, Launcher,
     server::{Server, listen},
 };
 
@@ -138,7 +137,7 @@ impl Site {
     pub async fn prepare() -> (Self, TcpListener, Server) {
         let (agents, (tokens, _state), metrics) = (Agents::default(), keys(), METRICS.clone());
         let (store, launcher) = (Arc::new(Disk::default()), Arc::new(agents.clone()));
-        let host = Host::in_process(Parts { store, launcher, idle: IDLE });
+        let host = Host::in_process(KeeperOptions { store, launcher, idle: IDLE });
         let server = Server {
             host: host.clone(),
             tokens: tokens.clone(),

@@ -81,7 +81,7 @@ impl<A: Agent> Server<A> {
             NewSessionRequest::METHOD => {
                 let request: NewSessionRequest = params.decode()?;
                 let session = self.session(agent.new_session_id(), &request.cwd, true)?;
-                place.insert(self.sessions.line_up(&session.id().0)?.0).wait().await;
+                place.insert(self.sessions.line_up(&session.session_id().0)?.0).wait().await;
                 (session.clone(), agent.new_session(session, request).await?)
             }
             LoadSessionRequest::METHOD => {
@@ -150,7 +150,8 @@ impl<A: Agent> Server<A> {
         is_new: bool,
     ) -> Result<Value> {
         settings.config_options.iter_mut().for_each(|options| self.client.fit_options(options));
-        let mut result = if is_new { json!({ "sessionId": session.id() }) } else { json!({}) };
+        let mut result =
+            if is_new { json!({ "sessionId": session.session_id() }) } else { json!({}) };
         Handshake::merge(&mut result, encode(&settings)?.decode()?);
         Ok(result)
     }

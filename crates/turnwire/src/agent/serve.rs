@@ -39,7 +39,7 @@ pub async fn serve_with(
     limits: Limits,
 ) -> Result<(), CloseReason> {
     let connection = Connection::new(transport.writer, limits);
-    let _hang_up = HangUp(connection.clone());
+    let _hang_up = connection.outbox.hang_up_on_drop();
     let server =
         Arc::new(Server { agent, client: Peer(connection.clone()), sessions: Arc::default() });
     let mut inbound = Inbound::new(server);
@@ -54,15 +54,6 @@ pub async fn serve_with(
     connection.outbox.close();
     connection.outbox.finished().await;
     if reason == CloseReason::PeerClosed { Ok(()) } else { Err(reason) }
-}
-
-/// Ends the connection if the serving future is dropped.
-struct HangUp(Arc<Connection>);
-
-impl Drop for HangUp {
-    fn drop(&mut self) {
-        self.0.outbox.hang_up();
-    }
 }
 
 pub(super) struct Server<A> {

@@ -76,7 +76,7 @@ impl Session {
     }
 
     /// Its id.
-    pub fn id(&self) -> &SessionId {
+    pub fn session_id(&self) -> &SessionId {
         &self.state.id
     }
 
@@ -152,7 +152,7 @@ impl Session {
     /// Reads a file through the client, unsaved changes included. A relative path starts at
     /// [`cwd`](Self::cwd).
     pub async fn read_file(&self, path: impl AsRef<Path>) -> Result<String, Error> {
-        let request = ReadTextFileRequest::new(self.id().clone(), self.cwd().join(path));
+        let request = ReadTextFileRequest::new(self.session_id().clone(), self.cwd().join(path));
         Ok(self.client().call(request).await?.content)
     }
 
@@ -162,13 +162,14 @@ impl Session {
         path: impl AsRef<Path>,
         text: impl Into<String>,
     ) -> Result<(), Error> {
-        let request = WriteTextFileRequest::new(self.id().clone(), self.cwd().join(path), text);
+        let request =
+            WriteTextFileRequest::new(self.session_id().clone(), self.cwd().join(path), text);
         self.client().call(request).await.map(drop)
     }
 }
 
 impl std::fmt::Debug for Session {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Session").field(&self.id().0).finish()
+        formatter.debug_tuple("Session").field(&self.session_id().0).finish()
     }
 }

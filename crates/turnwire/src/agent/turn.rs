@@ -91,8 +91,11 @@ impl Turn {
         if !self.may_send() {
             return Permission::Deny(None);
         }
-        let request =
-            RequestPermissionRequest::new(self.id().clone(), tool_call.into(), options.clone());
+        let request = RequestPermissionRequest::new(
+            self.session_id().clone(),
+            tool_call.into(),
+            options.clone(),
+        );
         let answer = self.cancelled.run_until_cancelled(self.client().call(request)).await;
         let chosen = match answer.filter(|_| !self.is_cancelled()).and_then(Result::ok) {
             Some(answer) => match answer.outcome {

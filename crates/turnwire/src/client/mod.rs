@@ -38,7 +38,7 @@ pub use terminals::Terminals;
 pub use turn::{Turn, TurnEvent, TurnOutcome};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../../docs/library.md")]
+#[doc = include_str!("../../README.md")]
 struct Guide;
 
 /// A connection to an agent. Clones share it.

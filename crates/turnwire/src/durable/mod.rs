@@ -13,14 +13,12 @@
 //! [`wire`] has the `_turnwire/*` extension that they speak.
 
 mod event;
-mod present;
 mod presenter;
 mod record;
-mod resume;
 mod resumer;
 pub mod wire;
 
 pub use event::{Event, Snapshot};
-pub use present::{Presentation, present};
+pub use presenter::{Presentation, present};
 pub use record::{Ending, Entry, Prompted, Question, Record, Resolution, SettingsChange};
 pub use resumer::{Connector, Resumer};

@@ -10,6 +10,9 @@ pub const VERSION: u64 = 1;
 /// How deeply our own hops let a value nest: what an agent may, and our wrapping.
 pub const MAX_DEPTH: u16 = Json::DEFAULT_MAX_DEPTH + 8;
 
+/// How often each side sends [`HEARTBEAT`].
+pub const HEARTBEAT_INTERVAL: std::time::Duration = std::time::Duration::from_secs(2);
+
 /// The error for a request that met a keeper that was gone, or had not the session.
 pub const TRY_AGAIN: i64 = -32010;
 

@@ -24,3 +24,9 @@ pub use client::Endpoint;
 #[cfg(feature = "remote-server")]
 pub use server::{Admission, Refusal, Server, ServerLimits, Service, bearer_token};
 pub use ssh::Ssh;
+
+/// Whether a URL's host is this machine, so that what is sent to it crosses no network.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    address.map_or(host == "localhost", |address| address.is_loopback())
+}

@@ -1,4 +1,11 @@
-use std::{ffi::OsString, process::Command};
+use std::{
+    ffi::OsString,
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use crate::{
     CloseReason, Transport,
@@ -17,6 +24,8 @@ pub struct Ssh {
     port: Option<u16>,
     turnwire: String,
     arguments: Vec<String>,
+    /// Whether the last reconnect avoided the user's shared connections.
+    went_alone: Arc<AtomicBool>,
 }
 
 impl Ssh {
@@ -46,6 +55,7 @@ impl Ssh {
             port,
             turnwire: "turnwire".into(),
             arguments: Vec::new(),
+            went_alone: Arc::default(),
         })
     }
 
@@ -77,6 +87,8 @@ impl Ssh {
         line.extend(self.arguments.iter().map(|argument| quoted(argument)));
         let mut ssh = Command::new(&self.program[0]);
         crate::transport::hide_secrets(ssh.args(&self.program[1..]).args(options));
+        // One in the user's configuration cannot stand beside ours.
+        ssh.args(["-o", "RemoteCommand=none"]);
         ssh.args(self.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
         ssh.args(["--", &self.destination, line.trim_end()]);
         ssh
@@ -86,8 +98,15 @@ impl Ssh {
 #[async_trait]
 impl Connector for Ssh {
     async fn connect(&self, is_reconnect: bool) -> Result<Transport, CloseReason> {
-        let mut options = vec!["-T", "-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=5"];
-        options.extend(is_reconnect.then_some(["-o", "BatchMode=yes"]).into_iter().flatten());
+        let mut options =
+            vec!["ConnectTimeout=10", "ServerAliveInterval=5", "ExitOnForwardFailure=no"];
+        if is_reconnect {
+            options.push("BatchMode=yes");
+            // A shared connection may be the one that died, or the only way in without a password.
+            let goes_alone = !self.went_alone.fetch_not(Relaxed);
+            options.extend(goes_alone.then_some("ControlPath=none"));
+        }
+        let options: Vec<_> = options.into_iter().flat_map(|it| ["-o", it]).chain(["-T"]).collect();
         let ssh = Subprocess::new(self.command(&options, &[]));
         let ssh = if is_reconnect { ssh } else { ssh.in_foreground() };
         Ok(ssh.spawn().map_err(|error| CloseReason::Refused(error.to_string()))?.0)

@@ -159,6 +159,18 @@ impl Outbox {
         self.0.hung_up.cancel();
     }
 
+    /// Hangs up when the guard is dropped, as it is with the future that holds it.
+    #[must_use]
+    pub fn hang_up_on_drop(&self) -> impl Send + use<> {
+        struct Guard(Outbox);
+        impl Drop for Guard {
+            fn drop(&mut self) {
+                self.0.hang_up();
+            }
+        }
+        Guard(self.clone())
+    }
+
     pub(crate) fn close_with(&self, reason: CloseReason) {
         let mut queue = self.0.queue.lock();
         queue.closed.get_or_insert(reason);

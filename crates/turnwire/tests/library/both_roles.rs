@@ -111,7 +111,7 @@ impl Agent for Full {
             }
             "copy" => turn.write_file("to/copy", turn.read_file("original").await?).await?,
             "form" => {
-                let scope = ElicitationSessionScope::new(turn.id().clone());
+                let scope = ElicitationSessionScope::new(turn.session_id().clone());
                 let form = ElicitationFormMode::new(scope, ElicitationSchema::new());
                 let answer =
                     turn.client().call(CreateElicitationRequest::new(form, "Name?")).await?;

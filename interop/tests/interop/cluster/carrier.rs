@@ -13,7 +13,7 @@ use tokio::{
 };
 use turnwire::{
     CloseReason, Transport,
-    remote::jetstream::{JetStream, Secret, Side, async_nats},
+    remote::jetstream::{JetStream, LinkEnd, Secret, async_nats},
     transport::{Batch, Frame},
 };
 
@@ -55,7 +55,7 @@ async fn link(nats: &Nats, fate: Fate) -> (Transport, Transport) {
             .await
             .unwrap()
     };
-    (end(Side::Client).await, end(Side::Server).await)
+    (end(LinkEnd::Client).await, end(LinkEnd::Server).await)
 }
 
 fn unreliable(number: usize) -> usize {
@@ -97,14 +97,14 @@ async fn a_gap_that_the_bus_cannot_fill_closes_the_link() {
     let nats = Nats::start().await;
     let bus = JetStream::open(nats.client().await, 1).await.unwrap();
     let secret = || Secret::new(b"only for this test");
-    let mut near = bus.link(secret(), Side::Client).await.unwrap();
+    let mut near = bus.link(secret(), LinkEnd::Client).await.unwrap();
     near.writer.write(&Batch::from_iter([Frame::new("{}")])).await.unwrap();
     let context = async_nats::jetstream::new(nats.client().await);
     let links = context.get_stream("TURNWIRE_LINKS").await.unwrap();
     crate::support::until(async || links.get_info().await.unwrap().state.messages >= 2).await;
     links.purge().await.unwrap();
 
-    let (mut far, started) = (bus.link(secret(), Side::Server).await.unwrap(), Instant::now());
+    let (mut far, started) = (bus.link(secret(), LinkEnd::Server).await.unwrap(), Instant::now());
     let mut frames = Vec::new();
     let read = in_time(far.reader.read(&mut frames)).await;
     assert!(matches!(read, Err(CloseReason::Failed(_))) && frames.is_empty(), "{read:?}");

@@ -21,6 +21,7 @@ pub fn write(folder: &Path) -> io::Result<()> {
     let client = format!(
         r#"IdentityFile "{here}/user_key"
         IdentityAgent none
+        RemoteCommand tmux
         HostKeyAlias far
         UserKnownHostsFile "{here}/known_hosts"
         GlobalKnownHostsFile none

@@ -82,7 +82,7 @@ async fn use_files(turn: &Turn) -> Result<()> {
 }
 
 async fn use_terminals(turn: &Turn) -> Result<()> {
-    let (client, id) = (turn.client(), || turn.id().clone());
+    let (client, id) = (turn.client(), || turn.session_id().clone());
     for (script, is_killed) in [("printf ran", false), ("exec sleep 600", true)] {
         let create = CreateTerminalRequest::new(id(), "sh").args(vec!["-c".into(), script.into()]);
         let terminal = client.call(create).await?.terminal_id;
@@ -104,7 +104,7 @@ async fn elicit(turn: &Turn) -> Result<()> {
         json!({"mode": "form", "requestedSchema": form}),
         json!({"mode": "url", "elicitationId": "e", "url": "https://example.com/"}),
     ] {
-        request["sessionId"] = json!(turn.id());
+        request["sessionId"] = json!(turn.session_id());
         request["message"] = "Who?".into();
         let answer = json!(turn.client().call(typed::<CreateElicitationRequest>(request)).await?);
         turn.say(answer["action"].as_str().unwrap()).await?;

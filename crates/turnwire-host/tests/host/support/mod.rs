@@ -14,7 +14,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use turnwire::Transport;
-use turnwire_host::{Environment, Host, Launch, Launcher, Visitor, journal::Store, keeper::Parts};
+use turnwire_host::{Environment, Host, KeeperOptions, Launch, Launcher, Visitor, journal::Store};
 
 pub const IDLE: Duration = Duration::from_secs(600);
 
@@ -64,7 +64,7 @@ impl World {
 
     pub fn on(store: impl Store) -> Self {
         Self::around(|puppets| {
-            Host::in_process(Parts {
+            Host::in_process(KeeperOptions {
                 store: Arc::new(store),
                 launcher: Arc::new(puppets),
                 idle: IDLE,

@@ -1,6 +1,7 @@
 //! Turns records into stock ACP for an editor, and its calls into the extension's. No I/O.
 
 mod dialogs;
+mod driver;
 mod from_editor;
 mod from_host;
 
@@ -8,9 +9,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use turnwire_proto::{Batch, Handshake, Id, RequestTable, object};
 
-use super::{Presentation, Resumer};
+use super::Resumer;
 use crate::{Json, RpcError, connection::CANCEL_REQUEST};
 use dialogs::Dialogs;
+pub use driver::{Presentation, present};
 
 pub(super) struct Presenter {
     pub resumer: Resumer,

@@ -33,6 +33,7 @@ pub struct Endpoint {
     url: Url,
     is_websocket: bool,
     token: Option<String>,
+    allows_plain: bool,
     roots: Vec<CertificateDer<'static>>,
 }
 
@@ -56,12 +57,33 @@ impl Endpoint {
         if parsed.path() == "/" {
             parsed.set_path("/acp");
         }
-        Ok(Self { url: parsed, is_websocket, token: None, roots: Vec::new() })
+        Ok(Self { url: parsed, is_websocket, token: None, allows_plain: false, roots: Vec::new() })
     }
 
     /// Sends this as `Authorization: Bearer`.
     pub fn token(self, token: impl AsRef<str>) -> Self {
         Self { token: Some(token.as_ref().trim().into()), ..self }
+    }
+
+    /// Says that a tunnel or a private network protects the traffic. Without this, a token goes only
+    /// over TLS or to loopback.
+    pub fn allow_plain(self) -> Self {
+        Self { allows_plain: true, ..self }
+    }
+
+    /// Fails if a token for this server would cross a network in the clear.
+    pub fn check_privacy(&self) -> Result<(), CloseReason> {
+        if self.url.scheme() == "https" || self.allows_plain || self.is_loopback() {
+            return Ok(());
+        }
+        Err(CloseReason::Refused(format!(
+            "the token would reach {} in the clear. Use wss:// or https://, or --plain if a tunnel encrypts it",
+            self.authority()
+        )))
+    }
+
+    fn is_loopback(&self) -> bool {
+        super::is_loopback(self.url.host_str().unwrap_or_default())
     }
 
     /// Adds to the URL's query, as with `agent` to pick one of a host's agents.
@@ -83,6 +105,7 @@ impl Endpoint {
 
     /// Opens one connection. Over HTTP that happens with its first frame, which must be `initialize`.
     pub async fn open(&self) -> Result<Transport, CloseReason> {
+        self.token.iter().try_for_each(|_| self.check_privacy())?;
         let caller = Caller { client: self.client()?, endpoint: self.clone() };
         if !self.is_websocket {
             return Ok(streamable::transport(caller));
@@ -131,16 +154,16 @@ impl Endpoint {
         .expect("the provider has the default versions")
         .with_root_certificates(roots)
         .with_no_client_auth();
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_loopback =
-            host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
         // A redirect would take the token elsewhere.
         let builder = Client::builder()
             .tls_backend_preconfigured(tls)
+            .cookie_store(true)
             .redirect(reqwest::redirect::Policy::none());
         let builder =
             builder.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(Duration::from_secs(5));
-        let builder = if is_loopback { builder.no_proxy() } else { builder };
+        // A proxy can read all that has no TLS.
+        let takes_proxy = self.url.scheme() == "https" && !self.is_loopback();
+        let builder = if takes_proxy { builder } else { builder.no_proxy() };
         builder.build().map_err(|error| CloseReason::Refused(error.to_string()))
     }
 }

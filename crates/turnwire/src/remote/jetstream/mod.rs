@@ -46,12 +46,12 @@ const WINDOW: ReassemblyLimits = ReassemblyLimits {
 /// message has been missing, for 8 to 10 seconds.
 ///
 /// ```no_run
-/// use turnwire::remote::jetstream::{JetStream, Secret, Side, async_nats};
+/// use turnwire::remote::jetstream::{JetStream, Secret, LinkEnd, async_nats};
 ///
 /// # async fn example(random: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
 /// let bus = JetStream::open(async_nats::connect("nats://127.0.0.1").await?, 1).await?;
-/// // The peer does the same with `Side::Server`.
-/// let transport = bus.link(Secret::new(random), Side::Client).await?;
+/// // The peer does the same with `LinkEnd::Server`.
+/// let transport = bus.link(Secret::new(random), LinkEnd::Client).await?;
 /// # Ok(())
 /// # }
 /// ```
@@ -63,7 +63,7 @@ pub use async_nats;
 
 /// Which end of a link this is. They work alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
+pub enum LinkEnd {
     /// The one that asked for the link.
     Client,
     /// The other.
@@ -88,7 +88,7 @@ impl JetStream {
     }
 
     /// One end of the link that has this secret. The other must follow within 8 seconds.
-    pub async fn link(&self, secret: Secret, side: Side) -> Result<Transport, CloseReason> {
+    pub async fn link(&self, secret: Secret, side: LinkEnd) -> Result<Transport, CloseReason> {
         Ok(Sequenced::new(self.carrier(secret, side).await?).limits(WINDOW).start())
     }
 
@@ -96,11 +96,11 @@ impl JetStream {
     pub async fn carrier(
         &self,
         secret: Secret,
-        side: Side,
+        side: LinkEnd,
     ) -> Result<impl Carrier + use<>, CloseReason> {
         let [mut outgoing, mut incoming] =
             ["up", "down"].map(|way| format!("turnwire.link.{}.{way}", secret.name()));
-        if side == Side::Server {
+        if side == LinkEnd::Server {
             std::mem::swap(&mut outgoing, &mut incoming);
         }
         let (context, inbox) = (self.0.clone(), self.0.client().new_inbox());

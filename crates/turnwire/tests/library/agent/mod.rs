@@ -1,6 +1,7 @@
 //! The agent role, against a scripted client.
 
 mod gates;
+mod limits;
 mod permission;
 mod requests;
 mod turns;

@@ -6,17 +6,16 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use turnwire_proto::{Frame, Framer, Malformed, Message, object};
 
-use super::{
-    Event,
-    resume::Resume,
-    wire::{self, Hello},
-};
+use super::Resume;
 use crate::{
     CloseReason, Json, RpcError, Transport,
+    durable::{
+        Event,
+        wire::{self, HEARTBEAT_INTERVAL, Hello},
+    },
     transport::{FrameReader, HOP_ALLOWANCE, Outbox, async_trait},
 };
 
-const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A link that brings nothing for this many heartbeats is replaced. That takes up to 10 s, and a
 /// host that no longer hears us takes up to 4 s to fall silent.
 const MAX_SILENT_BEATS: u32 = 4;
@@ -54,7 +53,7 @@ pub trait Connector: Send + Sync + 'static {
 ///
 /// It works only while [`next`](Self::next) is awaited, so a slow consumer costs no memory.
 pub struct Resumer {
-    pub(super) rules: Resume,
+    pub(in crate::durable) rules: Resume,
     connector: Arc<dyn Connector>,
     link: Link,
     has_reached_host: bool,
@@ -164,7 +163,7 @@ impl Resumer {
         }
     }
 
-    pub(super) fn flush(&mut self) {
+    pub(in crate::durable) fn flush(&mut self) {
         if let Link::Up(up) = &self.link
             && !self.rules.out.is_empty()
         {
@@ -204,7 +203,7 @@ impl Resumer {
         self.link = Link::Up(Up {
             reader: transport.reader,
             outbox: Outbox::start(transport.writer),
-            next_beat: Instant::now() + HEARTBEAT,
+            next_beat: Instant::now() + HEARTBEAT_INTERVAL,
             progress: None,
             patience: MAX_SILENT_BEATS + HANDSHAKE_BEATS,
         });
@@ -258,7 +257,7 @@ impl Up {
 
     /// Silence is counted in beats, so time in which nobody polled does not count.
     fn beat(&mut self) -> Result<(), CloseReason> {
-        self.next_beat = Instant::now() + HEARTBEAT;
+        self.next_beat = Instant::now() + HEARTBEAT_INTERVAL;
         _ = self.outbox.push(|batch| batch.notification(wire::HEARTBEAT, &object! {}));
         let progress = Some(self.reader.progress());
         if std::mem::replace(&mut self.progress, progress) != progress {

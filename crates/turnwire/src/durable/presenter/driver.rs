@@ -5,8 +5,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use turnwire_proto::Message;
 
-use super::{Connector, Resumer, presenter::Presenter};
-use crate::{CloseReason, RpcError, Transport, transport::Outbox};
+use super::Presenter;
+use crate::{
+    CloseReason, RpcError, Transport,
+    durable::{Connector, Resumer},
+    transport::Outbox,
+};
 
 /// After the editor's input ends, how long its last requests have to reach the host.
 const LAST_REQUESTS: Duration = Duration::from_secs(5);
@@ -53,7 +57,7 @@ pub async fn present(
 ) -> Result<(), CloseReason> {
     let mut presenter = Presenter::new(resumer, options);
     let (outbox, mut frames) = (Outbox::start_lean(editor.writer), Vec::new());
-    let _hang_up = HangUp(&outbox);
+    let _hang_up = outbox.hang_up_on_drop();
     let mut output_ended = std::pin::pin!(outbox.finished());
     let (mut input_end, mut last_size) = (None, 0);
     let reason = loop {
@@ -105,13 +109,4 @@ pub async fn present(
     outbox.hang_up();
     outbox.finished().await;
     if reason == CloseReason::PeerClosed && input_end.is_some() { Ok(()) } else { Err(reason) }
-}
-
-/// Ends the editor's connection even if the presenting future is dropped.
-struct HangUp<'a>(&'a Outbox);
-
-impl Drop for HangUp<'_> {
-    fn drop(&mut self) {
-        self.0.hang_up();
-    }
 }

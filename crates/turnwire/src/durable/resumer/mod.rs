@@ -1,5 +1,6 @@
 //! The resumer's rules, with no I/O: what is in flight, and what to send again on a new link.
 
+mod driver;
 mod from_host;
 mod tracked;
 
@@ -12,6 +13,7 @@ use super::{
     wire::{self, Hello},
 };
 use crate::{Json, RpcError, connection::CANCEL_REQUEST};
+pub use driver::{Connector, Resumer};
 use tracked::{Attachment, Tracked};
 
 const MAX_PENDING: usize = 4096;
