@@ -18,7 +18,8 @@ struct Echo;
 
 impl Agent for Echo {
     async fn prompt(&self, turn: Turn) -> Result<StopReason> {
-        turn.say(turn.text()).await.map(|()| StopReason::EndTurn)
+        turn.say(turn.text()).await?;
+        Ok(StopReason::EndTurn)
     }
 }
 
