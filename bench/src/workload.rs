@@ -228,9 +228,14 @@ impl Sample {
 }
 
 pub fn peak_mebibytes(process: u32) -> anyhow::Result<f64> {
+    mebibytes(process, "VmHWM:")
+}
+
+/// A figure of the process's status.
+pub fn mebibytes(process: u32, name: &str) -> anyhow::Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
-    let peak = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
-    Ok(peak.context("the process has ended")?.parse::<f64>()? / 1024.0)
+    let figure = status.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next());
+    Ok(figure.context("the process has ended")?.parse::<f64>()? / 1024.0)
 }
 
 /// This program again, in another part.

@@ -86,7 +86,7 @@ pub enum Command {
 const RUN_HELP: &str = "\
 Examples:
   turnwire run --agent claude \"Fix the failing test\"
-  git diff | turnwire run --json --approve reads -- ./my-agent --acp
+  { echo Review this; git diff; } | turnwire run --json --approve reads -- ./my-agent --acp
   turnwire run --agent codex --session fix --detach \"Upgrade the dependencies\"
 
 Exit status: 0 the turn ended, 1 failure, 2 usage, 3 it stopped early, 124 timeout, 130 Ctrl-C.";

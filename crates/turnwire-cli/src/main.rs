@@ -12,6 +12,8 @@ mod exit;
 mod home;
 mod host;
 mod interrupt;
+#[cfg(target_env = "gnu")]
+mod memory;
 mod prompt;
 mod remote;
 mod render;
@@ -41,7 +43,12 @@ fn main() -> ExitCode {
 
 fn execute(arguments: Arguments) -> anyhow::Result<Status> {
     start_logging()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    #[cfg(target_env = "gnu")]
+    if matches!(arguments.command, Command::Keeper | Command::Serve(_) | Command::Acp(_)) {
+        memory::return_when_quiet(&mut runtime);
+    }
+    let runtime = runtime.enable_all().build()?;
     // As a task, since waking a runtime's main future costs a system call.
     let status = runtime.block_on(runtime.spawn(dispatch(arguments.command)));
     // A thread may still be blocked on a terminal or a full pipe.
@@ -51,8 +58,13 @@ fn execute(arguments: Arguments) -> anyhow::Result<Status> {
 
 async fn dispatch(command: Command) -> anyhow::Result<Status> {
     match command {
-        Command::Run(options) if options.is_durable() => sessions::run::run(*options).await,
-        Command::Run(options) => run::run(*options).await,
+        Command::Run(options) => {
+            let _warning = prompt::IgnoredInput::watch(options.prompt.as_deref());
+            match options.is_durable() {
+                true => sessions::run::run(*options).await,
+                false => run::run(*options).await,
+            }
+        }
         Command::Sessions(command) => command.run().await,
         Command::Acp(options) => acp::run(options).await,
         Command::Serve(options) => serve::run(*options).await,

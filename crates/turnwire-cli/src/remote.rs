@@ -54,7 +54,17 @@ impl HostChoice {
 
     /// What a suggested command needs at its end, to mean the same machine.
     pub fn suffix(&self) -> String {
-        self.url().map(|url| format!(" --host {}", quoted(url))).unwrap_or_default()
+        let Some(url) = self.url() else { return String::new() };
+        let certificate = self.ca_cert.as_ref().map(|path| path.to_string_lossy());
+        let options = [
+            ("host", Some(url)),
+            ("ca-cert", certificate.as_deref()),
+            ("remote-command", self.remote_command.as_deref()),
+        ];
+        let given = options
+            .iter()
+            .filter_map(|(name, value)| Some(format!(" --{name} {}", quoted((*value)?))));
+        given.chain(self.plain.then(|| " --plain".into())).collect()
     }
 
     /// Those of `config.toml`. They, and their secrets, stay on this machine.

@@ -171,7 +171,9 @@ async fn bind(options: &Options) -> anyhow::Result<Option<TcpListener>> {
 /// A token goes only to a terminal, never to a log.
 fn announce(address: SocketAddr, has_tls: bool, new_tokens: Option<&Tokens>) -> anyhow::Result<()> {
     let scheme = if has_tls { "wss" } else { "ws" };
-    let place = if address.ip().is_unspecified() {
+    let place = if has_tls {
+        format!("NAME-IN-CERTIFICATE:{}", address.port())
+    } else if address.ip().is_unspecified() {
         format!("THIS-HOST:{}", address.port())
     } else {
         address.to_string()

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use turnwire::Client;
-use turnwire_bench::workload::{Route, Workload, peak_mebibytes};
+use turnwire_bench::workload::{Route, Workload, mebibytes, peak_mebibytes};
 
 use crate::{contenders::library, home::Home, report::Report, streams::LARGE};
 
@@ -30,17 +30,21 @@ fn paused() -> anyhow::Result<String> {
 
 fn idle(home: &Home) -> anyhow::Result<String> {
     std::fs::remove_file(home.path().join("config.toml"))?;
-    home.output(&["run", "--session", "idle", "--agent", "demo", "stream 100 64"])?;
+    home.output(&["run", "--session", "idle", "--agent", "demo", "stream 100000 64"])?;
     let server = home.serve(&["--agent", "demo"])?;
     let processes = [home.keeper()?, server.process.id()];
     let ticks = || processes.iter().map(|process| cpu_ticks(*process)).sum::<anyhow::Result<u64>>();
+    std::thread::sleep(Duration::from_secs(3));
     let before = ticks()?;
     std::thread::sleep(Duration::from_secs(5));
-    let (keeper, server) = (peak_mebibytes(processes[0])?, peak_mebibytes(processes[1])?);
-    Ok(format!(
-        "{keeper:.1} MiB and {server:.1} MiB; {} ms of CPU in 5 s",
-        10 * (ticks()? - before)
-    ))
+    let [keeper, server] = processes.map(|process| {
+        let (own, resident) = (mebibytes(process, "RssAnon:")?, mebibytes(process, "VmRSS:")?);
+        anyhow::Ok(format!(
+            "{own:.1} MiB of its own, and {resident:.1} with the program's shared pages"
+        ))
+    });
+    let milliseconds = 10 * (ticks()? - before);
+    Ok(format!("keeper: {}; server: {}; {milliseconds} ms of CPU in 5 s", keeper?, server?))
 }
 
 fn cpu_ticks(process: u32) -> anyhow::Result<u64> {

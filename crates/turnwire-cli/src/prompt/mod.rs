@@ -51,6 +51,31 @@ impl Draft {
     }
 }
 
+/// Says so if input was piped in beside a prompt. It does that when dropped, since the program that
+/// writes it may be slow to begin.
+pub struct IgnoredInput;
+
+impl IgnoredInput {
+    pub fn watch(text: Option<&str>) -> Option<Self> {
+        if text.is_none_or(|text| text == "-") || io::stdin().is_terminal() {
+            None
+        } else {
+            Some(Self)
+        }
+    }
+}
+
+impl Drop for IgnoredInput {
+    fn drop(&mut self) {
+        if rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|unread| unread > 0) {
+            crate::render::tell(
+                "standard input was not sent, since a prompt was given. For both: \
+                 { echo PROMPT; cat; } | turnwire run",
+            );
+        }
+    }
+}
+
 fn standard_input() -> Result<String, Usage> {
     if io::stdin().is_terminal() {
         eprintln!("Type the prompt, then Ctrl-D:");

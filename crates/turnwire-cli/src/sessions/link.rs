@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use turnwire::{
-    Json, RpcError,
+    CloseReason, Json, RpcError,
     durable::{
         Event, Resumer, Snapshot,
         wire::{self, FindParams, Listing, Position},
@@ -79,7 +79,10 @@ impl Link {
 
     /// Dropping the future loses nothing.
     pub async fn next(&mut self) -> anyhow::Result<Event> {
-        let event = self.resumer.next().await.context("could not reach the host")?;
+        let event = self.resumer.next().await.map_err(|reason| match reason {
+            CloseReason::Refused(why) => anyhow!(why),
+            reason => anyhow!(reason).context("could not reach the host"),
+        })?;
         self.check(event)
     }
 

@@ -54,13 +54,18 @@ pub struct Remove {
     #[arg(value_name = "SESSION", required_unless_present = "older_than")]
     sessions: Vec<String>,
     /// Delete all that have no open turn and have been silent this long, such as 12h or 30d
-    #[arg(long, value_name = "AGE", conflicts_with = "sessions", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "AGE", conflicts_with = "sessions", value_parser = an_age)]
     older_than: Option<Duration>,
     /// End the agent of a session with an open turn, even if other sessions have turns in it
     #[arg(long)]
     force: bool,
     #[command(flatten)]
     host: crate::remote::HostChoice,
+}
+
+/// The library's own advice for a bare number is seconds, which would delete nearly all.
+fn an_age(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).map_err(|_| "give an age with its unit, such as 30d or 12h")
 }
 
 pub async fn cancel(options: Cancel) -> anyhow::Result<Status> {

@@ -66,7 +66,7 @@ impl Wanted<'_> {
                 None => None,
             };
             let opened = match found {
-                Some(session) => self.resume(link, session).await?,
+                Some(session) => self.resume(link, session, screen).await?,
                 None => self.make(cwd, screen).await?,
             };
             if let Some(opened) = opened {
@@ -77,7 +77,12 @@ impl Wanted<'_> {
     }
 
     /// `None` if it has just gone.
-    async fn resume(&self, mut link: Link, session: Listing) -> anyhow::Result<Option<Opened>> {
+    async fn resume(
+        &self,
+        mut link: Link,
+        session: Listing,
+        screen: &mut Screen,
+    ) -> anyhow::Result<Option<Opened>> {
         let name = self.name.unwrap_or_default();
         if let Some(other) = label(&self.options.agent).filter(|label| *label != session.agent) {
             bail!(Usage(format!(
@@ -90,8 +95,14 @@ impl Wanted<'_> {
         }
         match link.resume(&session, &self.mcp_servers).await {
             Ok(settings) => {
-                let takes =
-                    link.caught_up().await?.prompt_capabilities.and_then(|it| it.decode().ok());
+                let snapshot = link.caught_up().await?;
+                if !snapshot.requests.is_empty() && !snapshot.may_be_behind {
+                    let name = quoted(name) + &self.options.host.suffix();
+                    screen.warn(format_args!(
+                        "an earlier turn waits for an answer: turnwire attach {name}"
+                    ));
+                }
+                let takes = snapshot.prompt_capabilities.and_then(|it| it.decode().ok());
                 Ok(Some(Opened { link, session, takes: takes.unwrap_or_default(), settings }))
             }
             Err(error) if is_not_found(&error) => Ok(None),

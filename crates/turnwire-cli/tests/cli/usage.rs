@@ -132,3 +132,12 @@ fn completions_know_the_options() {
     }
     assert_has(&Sandbox::new().turnwire(&["completions", "csh"]).finish().exits(2).stderr, "bash");
 }
+
+#[test]
+fn input_that_is_piped_in_beside_a_prompt_is_not_dropped_silently() {
+    let sandbox = Sandbox::new();
+    let run =
+        |prompt| sandbox.turnwire(&["run", "--agent", "demo", prompt]).finish_with_input("a diff");
+    assert_has(&run("stream 2 10 100").exits(0).stderr, "standard input was not sent");
+    assert_lacks(&run("-").exits(0).stderr, "standard input");
+}

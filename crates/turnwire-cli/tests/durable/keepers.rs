@@ -148,3 +148,12 @@ fn a_state_folder_too_long_for_sqlite_is_refused_with_the_limit() {
     );
     assert!(machine.ok(&["ls", "--json"]).events().is_empty());
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn an_idle_keeper_gives_back_the_memory_of_large_frames() {
+    let machine = Machine::new();
+    let session = machine.demo_session("large", "stream 3 10000000");
+    let kibibytes = || crate::machine::own_kibibytes(machine.keeper(&session).pid);
+    crate::support::until(|| kibibytes() < 5 << 10, || format!("{} KiB", kibibytes()));
+}

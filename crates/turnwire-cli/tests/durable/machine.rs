@@ -174,6 +174,12 @@ pub fn is_running(process: &Process) -> bool {
     Process::find(process.pid).as_ref() == Some(process)
 }
 
+/// The memory that a process shares with no other.
+pub fn own_kibibytes(pid: u32) -> usize {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
 /// Spares a process that merely has the same id.
 pub fn signal(process: &Process, signal: Signal) {
     if is_running(process) {

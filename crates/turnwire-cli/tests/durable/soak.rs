@@ -21,7 +21,7 @@ use serde_json::json;
 
 use crate::{
     editor::Editor,
-    machine::{Machine, signal},
+    machine::{Machine, own_kibibytes, signal},
     support::{Launch, Running, until},
 };
 
@@ -67,17 +67,12 @@ impl Server {
         (*self.process.lock(), *self.upstream.lock()) = machine.serve(&["--agent", "demo"]);
     }
 
-    fn about(&self, what: &str) -> String {
-        format!("/proc/{}/{what}", self.process.lock().child.id())
+    fn pid(&self) -> u32 {
+        self.process.lock().child.id()
     }
 
     fn descriptors(&self) -> usize {
-        fs::read_dir(self.about("fd")).unwrap().count()
-    }
-
-    fn kibibytes(&self) -> usize {
-        let status = fs::read_to_string(self.about("status")).unwrap();
-        status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+        fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
     }
 }
 
@@ -191,7 +186,7 @@ impl Soak {
                 2 => self.servers[1].kill_and_restart(&self.machine),
                 server => self.servers[server].cut(),
             }
-            memory.push(self.servers[0].kibibytes());
+            memory.push(own_kibibytes(self.servers[0].pid()));
         }
         memory
     }

@@ -63,5 +63,8 @@ impl Access {
 }
 
 pub(crate) fn not_allowed() -> RpcError {
-    RpcError::new(RpcError::METHOD_NOT_FOUND, "This token does not allow that")
+    RpcError::new(
+        RpcError::METHOD_NOT_FOUND,
+        "This token does not allow that; `turnwire token create` on the host makes one that does",
+    )
 }

@@ -181,6 +181,14 @@ impl std::fmt::Debug for Endpoint {
     }
 }
 
+/// For the slips that the libraries word least clearly.
+const ADVICE: [(&str, &str); 4] = [
+    ("not valid for name", ". Use the name that the certificate has"),
+    ("peer certificate", ". If the certificate is the server's own, give it with --ca-cert"),
+    ("invalid HTTP version", ". If the server has TLS, use wss:// or https://"),
+    ("corrupt message", ". If the server has no TLS, use ws:// or http://"),
+];
+
 /// Makes one connection's requests.
 struct Caller {
     client: Client,
@@ -219,6 +227,8 @@ impl Caller {
     fn failure(&self, error: reqwest::Error) -> CloseReason {
         let cause =
             std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-        CloseReason::Failed(format!("{}: {}", self.endpoint.authority(), cause.unwrap_or(&error)))
+        let cause = cause.unwrap_or(&error).to_string();
+        let advice = ADVICE.iter().find(|(words, _)| cause.contains(words)).map_or("", |it| it.1);
+        CloseReason::Failed(format!("{}: {cause:.200}{advice}", self.endpoint.authority()))
     }
 }
