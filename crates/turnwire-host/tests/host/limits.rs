@@ -9,10 +9,11 @@ fn new_session() -> Value {
 #[tokio::test(start_paused = true)]
 async fn a_long_name_or_key_is_refused() {
     let mut world = World::new();
-    let (mut editor, mut agent) = world.session().await;
-    let named = with_own(new_session(), json!({ "name": "n".repeat(257) }));
-    assert_says(&editor.fail("session/new", named).await, "256 bytes");
+    let (_editor, mut agent) = world.session().await;
     let mut client = world.client().await;
+    let named = with_own(new_session(), json!({ "name": "n".repeat(257) }));
+    let (request, _its_agent) = (client.request("session/new", named), world.agent().await);
+    assert_says(&client.error(request).await, "256 bytes");
     client.call("session/resume", opening("s1")).await;
     let prompt = json!({ "sessionId": "s1", "key": "k".repeat(256), "prompt": [] });
     assert_says(&client.fail("_turnwire/prompt", prompt).await, "255");
