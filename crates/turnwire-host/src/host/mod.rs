@@ -102,7 +102,7 @@ impl Host {
         serve(Arc::new(self.clone()), client, visitor, options).await
     }
 
-    /// A way in for a [`Resumer`] of this process.
+    /// A way in for a [`Resumer`](turnwire::durable::Resumer) of this process.
     pub fn connector(&self, visitor: Visitor) -> impl Connector + use<> {
         sessions::Local { sessions: Arc::new(self.clone()), visitor }
     }

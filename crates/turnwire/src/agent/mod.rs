@@ -52,7 +52,7 @@ pub struct Settings {
 /// An ACP agent. Write each method as an `async fn`; only [`prompt`](Self::prompt) is required.
 ///
 /// One value serves all sessions of a connection, concurrently. Keep your own state for each in a
-/// map keyed by [`Session::id`].
+/// map keyed by [`Session::session_id`].
 #[allow(unused_variables)]
 pub trait Agent: Send + Sync + 'static {
     /// Runs one turn.
