@@ -6,9 +6,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use turnwire_proto::{FrameTooLarge, Framer};
 
-use super::{
-    Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, async_trait, stream::LEAN_BYTES,
-};
+use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, async_trait};
+
+/// With more than this unread, a write waits.
+const ROOM_BYTES: usize = 4 << 10;
 
 impl Transport {
     /// Two transports joined to each other, for peers in one process.
@@ -100,14 +101,14 @@ impl FrameWriter for Writer {
         loop {
             {
                 let mut state = self.0.state.lock();
-                if unwritten.is_some() || state.unread.len() > LEAN_BYTES {
+                if unwritten.is_some() || state.unread.len() > ROOM_BYTES {
                     state.closed.clone().map_or(Ok(()), Err)?;
                 }
                 if let Some(batch) = unwritten.take() {
                     state.unread.append(batch);
                     self.0.readable.notify_one();
                 }
-                if state.unread.len() <= LEAN_BYTES {
+                if state.unread.len() <= ROOM_BYTES {
                     return Ok(());
                 }
             }

@@ -16,7 +16,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How long events wait for a client to open their stream.
 const READER_PATIENCE: Duration = Duration::from_secs(30);
 /// With this much in one stream, the sender waits.
-const FULL_BYTES: usize = 8 << 10;
+const FULL_BYTES: usize = 2 << 10;
 /// The same for a stream that is not open yet.
 const UNOPENED_BYTES: usize = 64 << 10;
 const MAX_EXPECTED: usize = 16_384;
