@@ -131,6 +131,9 @@ fn a_service_that_panics_leaves_no_connection_behind() {
         let mut own = open.stream().await;
         open.post(&note("s1").to_string()).await;
         assert_eq!(own.event().await, None);
-        assert_eq!(open.stream().await.status, 404);
+        // Its streams end while it unwinds, and so a moment before it is forgotten.
+        while open.stream().await.status != 404 {
+            tokio::task::yield_now().await;
+        }
     });
 }
