@@ -53,7 +53,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if let Ok(message) = &message {
         let mut again = Batch::default();
         again.message(message);
-        assert_eq!(again.frames().map(|frame| Message::parse(frame).unwrap()).count(), 1);
+        let read: Vec<_> = again.frames().map(Message::parse).collect();
+        assert!(matches!(read[..], [Ok(_)]));
     }
     let Ok(json) = Json::parse(frame.as_str().to_owned()) else { return assert!(!is_json) };
     let decoded = json.decode::<Value>();

@@ -9,7 +9,7 @@ use crate::Frame;
 const ESCAPE: u8 = 0x1b;
 /// Room on a line, beyond the frame limit, for line endings and escape codes.
 const DECORATION_BYTES: usize = 4096;
-const SMALLEST_READ: usize = 4 << 10;
+const SMALLEST_READ: usize = 2 << 10;
 const LARGEST_READ: usize = 256 << 10;
 
 /// A splitter for newline-delimited JSON. Any chunking of the same bytes gives the same frames, in

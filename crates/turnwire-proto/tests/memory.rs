@@ -83,13 +83,13 @@ fn distant_frames_cost_no_more_than_near_ones() {
 
 #[test]
 fn an_endless_line_is_not_buffered_far_past_the_limit() {
-    let filler = [b'x'; 4096];
+    let filler = [b'x'; 2048];
     for (start, is_fatal) in [("{", true), ("log", false)] {
         for through_room in [false, true] {
             let mut framer = Framer::new(100_000);
             let usage = measure(|| {
                 framer.push(start.as_bytes());
-                for _ in 0..2000 {
+                for _ in 0..4000 {
                     if through_room {
                         framer.room().put_slice(&filler);
                     } else {

@@ -45,7 +45,7 @@ impl Outbox {
         Self::start_with(writer, FULL_BYTES)
     }
 
-    /// The same, full at 4 KiB and with no buffer while it is idle, for a program that has a
+    /// The same, full at 3 KiB and with no buffer while it is idle, for a program that has a
     /// thousand of them.
     pub fn start_lean(writer: Box<dyn FrameWriter>) -> Self {
         Self::start_with(writer, LEAN_BYTES)

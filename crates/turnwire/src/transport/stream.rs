@@ -8,8 +8,8 @@ use turnwire_proto::Framer;
 use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, async_trait};
 
 /// What the lean streams of a process read at a time, all together and each at least.
-const LEAN_BUDGET_BYTES: usize = 4 << 20;
-pub(super) const LEAN_BYTES: usize = 4 << 10;
+const LEAN_BUDGET_BYTES: usize = 2 << 20;
+pub(super) const LEAN_BYTES: usize = 3 << 10;
 
 static LEAN_STREAMS: AtomicUsize = AtomicUsize::new(0);
 
