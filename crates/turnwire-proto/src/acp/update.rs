@@ -136,7 +136,7 @@ impl RawUpdate {
     /// The typed view. It fails for a kind or a content type that the schema crate does not know;
     /// [`json`](Self::json) still has all of such an update.
     pub fn decode(&self) -> Result<SessionUpdate, JsonError> {
-        self.json().decode()
+        self.json().decode_by_shape()
     }
 
     /// The update object, byte for byte.

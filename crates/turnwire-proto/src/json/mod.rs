@@ -1,6 +1,7 @@
 //! JSON that stays as it was written, and is decoded only on demand.
 
 mod edit;
+mod read;
 pub(crate) mod scan;
 pub(crate) mod string;
 
@@ -153,9 +154,7 @@ impl Json {
 
     /// Decodes it. Half of a surrogate pair reads as U+FFFD.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
-        if !self.is_shallow && scan::is_deeper_than(&self.text, self.max_depth.into()) {
-            return Err(JsonError(format!("nested more than {} levels deep", self.max_depth)));
-        }
+        self.check_depth()?;
         let decode = |text: &str| {
             let mut deserializer = serde_json::Deserializer::from_str(text);
             deserializer.disable_recursion_limit();
@@ -165,6 +164,19 @@ impl Json {
             Cow::Owned(mended) => Ok(decode(&mended)?),
             Cow::Borrowed(_) => Err(error.into()),
         })
+    }
+
+    /// The same, but faster, for a type that asks only what shape each value has.
+    pub(crate) fn decode_by_shape<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
+        self.check_depth()?;
+        Ok(T::deserialize(&mut read::Reader::new(&self.text))?)
+    }
+
+    fn check_depth(&self) -> Result<(), JsonError> {
+        if !self.is_shallow && scan::is_deeper_than(&self.text, self.max_depth.into()) {
+            return Err(JsonError(format!("nested more than {} levels deep", self.max_depth)));
+        }
+        Ok(())
     }
 
     /// Decodes a result. Peers write an empty one as `null` as often as `{}`.

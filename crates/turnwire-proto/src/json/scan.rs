@@ -53,13 +53,18 @@ pub(crate) struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
+    #[inline(always)]
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0, deepest: 0 }
+    }
+
     /// Runs `scan`, which must account for all of `text`.
     #[inline(always)]
     pub fn whole<T>(text: &'a str, scan: impl FnOnce(&mut Self) -> Scanned<T>) -> Scanned<T> {
         if u32::try_from(text.len()).is_err() {
             return Err(u32::MAX as usize);
         }
-        let mut scanner = Self { text, at: 0, deepest: 0 };
+        let mut scanner = Self::new(text);
         let found = scan(&mut scanner)?;
         scanner.peek();
         if scanner.at == text.len() { Ok(found) } else { Err(scanner.at) }
@@ -160,15 +165,29 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Passes a key and its colon; gives the key's inside, and whether that has escapes.
+    /// Passes a string, and gives its text.
+    #[inline]
+    pub fn text(&mut self) -> Scanned<Cow<'a, str>> {
+        let (inside, escaped) = self.string()?;
+        let inside = &self.text[inside];
+        Ok(if escaped { string::unescape(inside) } else { inside.into() })
+    }
+
+    /// Passes a string; gives its inside, and whether that has escapes.
     #[inline(always)]
-    fn key(&mut self) -> Scanned<(Range<usize>, bool)> {
+    fn string(&mut self) -> Scanned<(Range<usize>, bool)> {
         self.expect(b'"')?;
         let start = self.at;
         let (end, escaped) = string::find_end(self.text.as_bytes(), start)?;
         self.at = end + 1;
-        self.expect(b':')?;
         Ok((start..end, escaped))
+    }
+
+    /// The same for a key and its colon.
+    #[inline(always)]
+    fn key(&mut self) -> Scanned<(Range<usize>, bool)> {
+        let key = self.string()?;
+        self.expect(b':').map(|()| key)
     }
 
     fn literal(&mut self, word: &str) -> Scanned<()> {
@@ -213,7 +232,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn eat(&mut self, byte: u8) -> bool {
+    pub fn eat(&mut self, byte: u8) -> bool {
         if self.byte() == byte || self.peek() == byte {
             self.at += 1;
             return true;
@@ -228,7 +247,7 @@ impl<'a> Scanner<'a> {
 
     /// The next byte that is not white space.
     #[inline(always)]
-    fn peek(&mut self) -> u8 {
+    pub fn peek(&mut self) -> u8 {
         loop {
             let byte = self.byte();
             if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\r' | b'\n') {
