@@ -40,7 +40,7 @@ fn check_message(message: &Message, value: &Value) {
         let text = content["text"].as_str().filter(|_| content["type"] == "text");
         assert_eq!(raw.chunk_text().as_deref(), text);
         assert_eq!(raw.meta().map(|it| read(it.as_str())).as_ref(), value["params"].get("_meta"));
-        _ = raw.decode();
+        assert_eq!(raw.decode().ok(), raw.json().decode().ok());
     }
 }
 

@@ -1,12 +1,21 @@
 //! The unit that transports carry.
 
-use std::{fmt, ops::Range};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    ops::Range,
+};
 
 use bytes::{Buf, Bytes};
 
 /// One line of text: valid UTF-8 with no line feed. Clones share the bytes.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Frame(Bytes);
+#[derive(Clone, Default)]
+pub struct Frame {
+    bytes: Bytes,
+    /// A stretch known to be [plain](crate::json::string::is_plain), such as most of an image,
+    /// which no later pass has to look at.
+    plain: Range<u32>,
+}
 
 impl Frame {
     /// Takes one message. Invalid UTF-8 becomes U+FFFD, and line feeds, which JSON allows only
@@ -23,28 +32,45 @@ impl Frame {
 
     #[inline]
     pub(crate) fn from_line(line: Bytes) -> Self {
-        if line.is_ascii() || simdutf8::basic::from_utf8(&line).is_ok() {
-            return Self(line);
+        Self::with_plain(line, 0..0)
+    }
+
+    #[inline]
+    pub(crate) fn with_plain(line: Bytes, plain: Range<usize>) -> Self {
+        let is_text = |part: &[u8]| part.is_ascii() || simdutf8::basic::from_utf8(part).is_ok();
+        if (plain.start == 0 || is_text(&line[..plain.start])) && is_text(&line[plain.end..]) {
+            return Self::checked(line, plain);
         }
-        Self(String::from_utf8_lossy(&line).into_owned().into())
+        Self::checked(String::from_utf8_lossy(&line).into_owned().into(), 0..0)
+    }
+
+    #[inline]
+    fn checked(bytes: Bytes, plain: Range<usize>) -> Self {
+        let plain = u32::try_from(plain.end).map_or(0..0, |end| plain.start as u32..end);
+        Self { bytes, plain }
+    }
+
+    #[inline]
+    pub(crate) fn plain(&self) -> Range<usize> {
+        self.plain.start as usize..self.plain.end as usize
     }
 
     /// The text.
     #[inline]
     #[allow(unsafe_code)]
     pub fn as_str(&self) -> &str {
-        // SAFETY: `from_line` checks the bytes, and `slice` cuts only at character boundaries.
-        unsafe { std::str::from_utf8_unchecked(&self.0) }
+        // SAFETY: `with_plain` checks the bytes, and `slice` cuts only at character boundaries.
+        unsafe { std::str::from_utf8_unchecked(&self.bytes) }
     }
 
     /// The text's bytes, without a copy.
     pub fn into_bytes(self) -> Bytes {
-        self.0
+        self.bytes
     }
 
     /// A copy that does not keep the rest of its read buffer alive.
     pub fn compact(&self) -> Self {
-        Self(Bytes::copy_from_slice(&self.0))
+        Self::checked(Bytes::copy_from_slice(&self.bytes), self.plain())
     }
 
     /// What follows `prefix` and any spaces, sharing the bytes.
@@ -54,7 +80,29 @@ impl Frame {
     }
 
     pub(crate) fn slice(&self, range: Range<usize>) -> Self {
-        Self(self.0.slice_ref(self.as_str()[range].as_bytes()))
+        let bytes = self.bytes.slice_ref(self.as_str()[range.clone()].as_bytes());
+        Self::checked(bytes, within(self.plain(), range))
+    }
+}
+
+/// What lies of `range` in `part`, counted from the start of that.
+#[inline]
+pub(crate) fn within(range: Range<usize>, part: Range<usize>) -> Range<usize> {
+    let place = |at: usize| at.saturating_sub(part.start).min(part.len());
+    place(range.start)..place(range.end)
+}
+
+impl PartialEq for Frame {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+    }
+}
+
+impl Eq for Frame {}
+
+impl Hash for Frame {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bytes.hash(state);
     }
 }
 
@@ -137,7 +185,7 @@ impl Batch {
         std::iter::from_fn(move || {
             let line = rest.split_to(memchr::memchr(b'\n', &rest)?);
             rest.advance(1);
-            Some(Frame(line))
+            Some(Frame::checked(line, 0..0))
         })
     }
 

@@ -1,16 +1,17 @@
 //! Splits a byte stream into frames.
 
-use std::ops::Range;
+use std::{mem::take, ops::Range};
 
-use bytes::{Buf, BufMut, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-use crate::Frame;
+use crate::{Frame, frame::within, json::string::is_plain};
 
 const ESCAPE: u8 = 0x1b;
 /// Room on a line, beyond the frame limit, for line endings and escape codes.
 const DECORATION_BYTES: usize = 4096;
 const SMALLEST_READ: usize = 2 << 10;
 const LARGEST_READ: usize = 256 << 10;
+const HUGE_FRAME: usize = 2 << 20;
 
 /// A splitter for newline-delimited JSON. Any chunking of the same bytes gives the same frames, in
 /// linear time.
@@ -36,6 +37,10 @@ pub struct Framer {
     buffer: BytesMut,
     /// How much of `buffer` is known to hold no line feed.
     searched: usize,
+    /// A stretch of that which is [plain](is_plain).
+    plain: Range<usize>,
+    /// The size of the frame that the buffer grew for, while more of its kind may follow.
+    huge_frame: usize,
     max_frame_bytes: usize,
     /// Grows with the traffic, so that a quiet connection costs little.
     read_size: usize,
@@ -73,6 +78,8 @@ impl Framer {
         Self {
             buffer: BytesMut::new(),
             searched: 0,
+            plain: 0..0,
+            huge_frame: 0,
             max_frame_bytes,
             read_size: SMALLEST_READ,
             largest_read: LARGEST_READ,
@@ -108,7 +115,8 @@ impl Framer {
             self.buffer.clear();
         }
         // Rewinding keeps the buffer in the cache; it works once all frames in it are dropped.
-        let rewound = self.buffer.try_reclaim(self.read_size);
+        let wanted = self.read_size.max(self.huge_frame.saturating_sub(self.buffer.len()));
+        let rewound = self.buffer.try_reclaim(wanted);
         if !rewound && self.buffer.capacity() - self.buffer.len() < self.read_size / 4 {
             self.buffer.reserve(self.read_size);
         }
@@ -130,7 +138,7 @@ impl Framer {
         while self.state != State::Failed {
             let line_feed = memchr::memchr(b'\n', &self.buffer[self.searched..]);
             let length = line_feed.map_or(self.buffer.len(), |at| self.searched + at);
-            self.searched = 0;
+            let (searched, plain) = (take(&mut self.searched), take(&mut self.plain));
             if self.state == State::SkippingLongLogLine {
                 self.buffer.advance(length);
                 if line_feed.is_none() {
@@ -140,23 +148,18 @@ impl Framer {
             } else if length > longest_line {
                 return self.cut_short(content(&self.buffer[..longest_line])).map(Some);
             } else if line_feed.is_none() {
-                self.searched = length;
+                (self.searched, self.plain) = (length, self.widen(plain, searched));
                 return Ok(None);
             } else {
                 let content = content(&self.buffer[..length]);
                 if content.len() > self.max_frame_bytes {
                     return self.cut_short(content).map(Some);
                 }
-                let mut line = self.buffer.split_to(length + 1).freeze();
-                if length > (4 * self.largest_read).min(LARGEST_READ).max(self.buffer.len()) {
-                    // The frame alone keeps the large allocation, and frees it. Copying a rest that
-                    // is longer than the frame would take quadratic time.
-                    self.buffer = BytesMut::from(&self.buffer[..]);
-                }
+                let mut line = self.take_line(length + 1);
                 if !content.is_empty() {
                     line.truncate(content.end);
                     line.advance(content.start);
-                    let frame = Frame::from_line(line);
+                    let frame = Frame::with_plain(line, within(plain, content));
                     // Replacing invalid UTF-8 makes it longer, and the next hop sees that length.
                     if frame.len() > self.max_frame_bytes && frame.starts_with('{') {
                         return Err(self.fail());
@@ -166,6 +169,34 @@ impl Framer {
             }
         }
         Err(FrameTooLarge { limit: self.max_frame_bytes })
+    }
+
+    /// Looks at the bytes from `new` on while they are in the cache, and the peer writes the rest.
+    fn widen(&self, plain: Range<usize>, new: usize) -> Range<usize> {
+        let stretch = if plain.end == new { plain.start } else { new }..self.buffer.len();
+        if stretch.len() > plain.len() && is_plain(&self.buffer[new..]) { stretch } else { plain }
+    }
+
+    /// A large frame takes its buffer with it. That of a huge one is used again if another is
+    /// well under way, which saves a page fault for every 4 KiB.
+    #[inline]
+    fn take_line(&mut self, length: usize) -> Bytes {
+        if length < self.huge_frame / 4 {
+            self.leave_buffer();
+        }
+        let line = self.buffer.split_to(length).freeze();
+        // Copying a rest that is longer than the frame would take quadratic time.
+        if length > (4 * self.largest_read).min(LARGEST_READ).max(self.buffer.len()) {
+            match length >= HUGE_FRAME && self.buffer.len() >= SMALLEST_READ {
+                true => self.huge_frame = self.huge_frame.max(length),
+                false => self.leave_buffer(),
+            }
+        }
+        line
+    }
+
+    fn leave_buffer(&mut self) {
+        (self.buffer, self.huge_frame) = (BytesMut::from(&self.buffer[..]), 0);
     }
 
     fn fail(&mut self) -> FrameTooLarge {

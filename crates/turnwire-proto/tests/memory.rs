@@ -126,6 +126,25 @@ fn a_large_frame_takes_its_memory_with_it() {
     assert!(usage.live < 64 << 10, "{usage:?}");
 }
 
+#[test]
+fn huge_frames_in_a_row_share_a_buffer_until_the_last() {
+    let frame = format!("{{\"a\":\"{}\"}}\n", "x".repeat(3 << 20));
+    for ending in ["", "{}\n{\"next\""] {
+        let (input, mut framer) = (frame.repeat(8) + ending, Framer::default());
+        let usage = measure(|| {
+            for piece in input.as_bytes().chunks(50_000) {
+                let mut room = framer.room();
+                let (fitting, rest) = piece.split_at(piece.len().min(room.remaining_mut()));
+                room.put_slice(fitting);
+                drop(room);
+                framer.push(rest);
+                while framer.next_frame().unwrap().is_some() {}
+            }
+        });
+        assert!(usage.total < input.len() && usage.live < 64 << 10, "{usage:?}");
+    }
+}
+
 /// Sends one chunk for each pair of session and text, all in one read buffer.
 fn receive(delivery: &mut Delivery<(), ()>, chunks: &[(&str, &str)]) {
     let mut batch = Batch::default();

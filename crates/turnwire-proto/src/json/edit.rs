@@ -44,10 +44,8 @@ impl Json {
     /// The elements of an array; none for any other value.
     pub fn elements(&self) -> Vec<Self> {
         let mut elements = Vec::new();
-        Scanner::whole(self.as_str(), |scanner| {
-            scanner.array(|span| elements.push(self.slice(span)))
-        })
-        .expect("the text was checked");
+        Scanner::whole(&self.text, |scanner| scanner.array(|span| elements.push(self.slice(span))))
+            .expect("the text was checked");
         elements
     }
 

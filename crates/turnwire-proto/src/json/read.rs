@@ -9,6 +9,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess,
 use serde_json::Error;
 
 use super::scan::Scanner;
+use crate::Frame;
 
 pub(super) struct Reader<'de> {
     text: &'de str,
@@ -16,7 +17,7 @@ pub(super) struct Reader<'de> {
 }
 
 impl<'de> Reader<'de> {
-    pub fn new(text: &'de str) -> Self {
+    pub fn new(text: &'de Frame) -> Self {
         Self { text, scanner: Scanner::new(text) }
     }
 

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, ops::Range};
 
 use super::string;
+use crate::Frame;
 
 /// A part of the scanned text, in bytes. Empty means absent: no JSON value is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +48,7 @@ pub(crate) type Scanned<T> = Result<T, usize>;
 
 pub(crate) struct Scanner<'a> {
     text: &'a str,
+    plain: Range<usize>,
     at: usize,
     /// The deepest nesting within a value that was passed over.
     pub deepest: usize,
@@ -54,13 +56,13 @@ pub(crate) struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     #[inline(always)]
-    pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, deepest: 0 }
+    pub fn new(text: &'a Frame) -> Self {
+        Self { text, plain: text.plain(), at: 0, deepest: 0 }
     }
 
     /// Runs `scan`, which must account for all of `text`.
     #[inline(always)]
-    pub fn whole<T>(text: &'a str, scan: impl FnOnce(&mut Self) -> Scanned<T>) -> Scanned<T> {
+    pub fn whole<T>(text: &'a Frame, scan: impl FnOnce(&mut Self) -> Scanned<T>) -> Scanned<T> {
         if u32::try_from(text.len()).is_err() {
             return Err(u32::MAX as usize);
         }
@@ -121,7 +123,7 @@ impl<'a> Scanner<'a> {
         let first = self.peek();
         let start = self.at;
         if first == b'"' {
-            self.at = string::find_end(self.text.as_bytes(), start + 1)?.0 + 1;
+            self.string()?;
         } else {
             self.any_value()?;
         }
@@ -133,7 +135,7 @@ impl<'a> Scanner<'a> {
         let mut open = Nesting::default();
         loop {
             match self.peek() {
-                b'"' => self.at = string::find_end(self.text.as_bytes(), self.at + 1)?.0 + 1,
+                b'"' => _ = self.string()?,
                 bracket @ (b'{' | b'[') => {
                     self.at += 1;
                     self.deepest = self.deepest.max(open.depth + 1);
@@ -178,7 +180,7 @@ impl<'a> Scanner<'a> {
     fn string(&mut self) -> Scanned<(Range<usize>, bool)> {
         self.expect(b'"')?;
         let start = self.at;
-        let (end, escaped) = string::find_end(self.text.as_bytes(), start)?;
+        let (end, escaped) = string::find_end(self.text.as_bytes(), start, &self.plain)?;
         self.at = end + 1;
         Ok((start..end, escaped))
     }
@@ -300,7 +302,7 @@ impl Nesting {
 }
 
 /// Whether valid JSON nests more than `limit` levels.
-pub(crate) fn is_deeper_than(json: &str, limit: usize) -> bool {
+pub(crate) fn is_deeper_than(json: &Frame, limit: usize) -> bool {
     json.len() > 2 * limit
         && memchr::memchr2_iter(b'{', b'[', json.as_bytes()).nth(limit).is_some()
         && Scanner::whole(json, |scanner| scanner.value().map(|_| scanner.deepest > limit))

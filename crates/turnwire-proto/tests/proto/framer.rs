@@ -95,6 +95,33 @@ proptest! {
         prop_assert_eq!(split_in(limit, &input, &chunks), whole);
     }
 
+    /// The framer notes long plain stretches for later passes to skip.
+    #[test]
+    fn a_message_reads_the_same_however_it_arrived(
+        before in select(DECORATIONS),
+        pieces in vec(prop_oneof![
+            6 => (0..900usize).prop_map(|count| vec![b'x'; count]),
+            3 => select(&["\\n", "\\\\", "\\u00e9", "é", "\",\"b\":\""][..]).prop_map(Vec::from),
+            1 => select(&b"\"\\\t\xff\xc3"[..]).prop_map(|byte| vec![byte]),
+        ], 0..8),
+        size in 1..400usize,
+    ) {
+        let start = br#"{"jsonrpc":"2.0","method":"_m","params":{"a":""#;
+        let line = [before.as_bytes(), start, &pieces.concat(), b"\"}}\n"].concat();
+        let read = |size| {
+            let mut framer = Framer::default();
+            let frame = line.chunks(size).find_map(|chunk| {
+                framer.push(chunk);
+                framer.next_frame().unwrap()
+            });
+            let message = Message::parse(frame.unwrap());
+            let Ok(Message::Notification { params, .. }) = &message else { return (message, None) };
+            let members = (params.members(), params.compact().get_text("a"), params.get_text("b"));
+            (message, Some(members))
+        };
+        prop_assert_eq!(read(size), read(usize::MAX));
+    }
+
     #[test]
     fn decoration_never_changes_the_frames(
         lines in vec((
@@ -198,6 +225,15 @@ fn a_long_log_line_loses_its_end_and_nothing_else() {
         let input = format!("{}{PING}\r\n{PING}\n", "x".repeat(size));
         assert_eq!(split(64, input), clean(&[&"x".repeat(64), PING]), "{size}");
         assert_eq!(split(64, "x".repeat(size)), clean(&[&"x".repeat(64)]), "{size}");
+    }
+}
+
+#[test]
+fn huge_frames_in_a_row_keep_their_bytes_and_their_neighbours() {
+    let huge = |letter| frame_of(2_200_000).replace('x', letter);
+    let frames = [&huge("a"), &huge("b"), &frame_of(600_000), PING, &huge("c"), PING, &huge("d")];
+    for chunk in [(usize::MAX, false), (usize::MAX, true), (65_536, false)] {
+        assert!(split_in(3 << 20, frames.join("\n").as_bytes(), &[chunk]) == clean(&frames));
     }
 }
 

@@ -1,8 +1,12 @@
 //! Views on an update, and what happens to what ACP does not define.
 
+use proptest::prelude::*;
 use turnwire_proto::{RawUpdate, StopReason, TurnEvent, UpdateKind, schema::SessionUpdate};
 
-use crate::support::{chunk, delivery, next_event, update_with_params};
+use crate::{
+    json_text,
+    support::{cases, chunk, delivery, next_event, update_with_params},
+};
 
 fn update(json: &str) -> RawUpdate {
     update_with_params(&format!(r#"{{"sessionId":"s","update":{json}}}"#))
@@ -11,6 +15,23 @@ fn update(json: &str) -> RawUpdate {
 #[test]
 fn a_known_update_has_a_typed_view() {
     assert!(matches!(chunk("s", "hi").decode(), Ok(SessionUpdate::AgentMessageChunk(_))));
+}
+
+proptest! {
+    #![proptest_config(cases(500))]
+
+    #[test]
+    fn the_typed_view_is_what_the_reference_reads(
+        json in json_text::object(vec![
+            (json_text::member("sessionUpdate", Just(r#""tool_call""#.into())), [1, 30, 1]),
+            (json_text::member("toolCallId", json_text::string()), [1, 30, 1]),
+            (json_text::member("title", json_text::string()), [1, 30, 1]),
+            (json_text::member("rawInput", json_text::value()), [1, 30, 1]),
+            (json_text::member("content", json_text::value()), [1, 1, 0]),
+        ]),
+    ) {
+        prop_assert_eq!(update(&json).decode().ok(), serde_json::from_str(&json).ok());
+    }
 }
 
 #[test]

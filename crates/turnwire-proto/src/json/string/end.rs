@@ -1,5 +1,7 @@
 //! Checks a string, and finds where it ends.
 
+use std::ops::Range;
+
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16};
 
 use super::{
@@ -7,9 +9,14 @@ use super::{
 };
 use crate::json::scan::Scanned;
 
-/// From just inside a string, finds its closing quote, and whether it has escapes.
+/// From just inside a string, finds its closing quote, and whether it has escapes. The bytes in
+/// `plain` need no look.
 #[inline(always)]
-pub(crate) fn find_end(bytes: &[u8], mut at: usize) -> Scanned<(usize, bool)> {
+pub(crate) fn find_end(
+    bytes: &[u8],
+    mut at: usize,
+    plain: &Range<usize>,
+) -> Scanned<(usize, bool)> {
     // Most strings are short and plain, and not worth a call to wider instructions.
     let long = at + 2 * BLOCK;
     while at < long {
@@ -26,18 +33,26 @@ pub(crate) fn find_end(bytes: &[u8], mut at: usize) -> Scanned<(usize, bool)> {
         }
         at += 16;
     }
-    find_far_end(bytes, at)
+    find_far_end(bytes, at, plain)
 }
 
 #[inline(never)]
-fn find_far_end(bytes: &[u8], at: usize) -> Scanned<(usize, bool)> {
-    dispatch!(Level::new(), simd => by_blocks(simd, bytes, at))
+fn find_far_end(bytes: &[u8], at: usize, plain: &Range<usize>) -> Scanned<(usize, bool)> {
+    dispatch!(Level::new(), simd => by_blocks(simd, bytes, at, plain))
 }
 
 #[inline(always)]
-fn by_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Scanned<(usize, bool)> {
+fn by_blocks<S: Simd>(
+    simd: S,
+    bytes: &[u8],
+    mut at: usize,
+    plain: &Range<usize>,
+) -> Scanned<(usize, bool)> {
     while !needs_escape(block_at(simd, bytes, at)).any_true() {
         at += BLOCK;
+        if plain.contains(&at) {
+            at = plain.end;
+        }
     }
     let (mut escapes, mut all_letters) = (Escapes::default(), 0);
     loop {

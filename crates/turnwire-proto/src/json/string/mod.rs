@@ -13,6 +13,13 @@ pub(crate) use unescape::{mend_surrogates, unescape};
 
 const BLOCK: usize = 64;
 
+/// Whether the bytes are all ASCII that a string holds as it is.
+pub(crate) fn is_plain(bytes: &[u8]) -> bool {
+    let is_plain = |byte: &u8| matches!(byte, b' '..=0x7f) & !matches!(byte, b'"' | b'\\');
+    // No branch within a chunk, so that the compiler takes many bytes at once.
+    bytes.chunks(1024).all(|chunk| chunk.iter().fold(true, |all, byte| all & is_plain(byte)))
+}
+
 #[inline(always)]
 fn block_at<S: Simd>(simd: S, bytes: &[u8], at: usize) -> u8x64<S> {
     u8x64::load_array(simd, padded(bytes, at))
