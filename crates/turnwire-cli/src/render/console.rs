@@ -231,8 +231,8 @@ impl Pending {
             streams.write(stream, &self.text.as_bytes()[start..end])?;
         }
         self.runs.clear();
+        self.text.shrink_to((2 * self.text.len()).max(4 * FULL_BYTES));
         self.text.clear();
-        self.text.shrink_to(4 * FULL_BYTES);
         Ok(self)
     }
 }

@@ -1,11 +1,11 @@
 //! A tool call's change to a file.
 
 use std::{
+    borrow::Cow,
     path::Path,
     time::{Duration, Instant},
 };
 
-use serde::Deserialize;
 use similar::{
     Algorithm, ChangeTag, capture_diff_slices_deadline, group_diff_ops, udiff::UnifiedHunkHeader,
 };
@@ -14,18 +14,17 @@ use super::{BOLD, DIM, GREEN, RED, console::Console, counted, inert::one_line};
 
 const CONTEXT_LINES: usize = 2;
 
-#[derive(Deserialize, Hash)]
-#[serde(rename_all = "camelCase")]
-pub struct Diff {
-    path: String,
-    old_text: Option<String>,
-    new_text: String,
+#[derive(Hash)]
+pub struct Diff<'a> {
+    pub path: Cow<'a, str>,
+    pub old_text: Option<Cow<'a, str>>,
+    pub new_text: Cow<'a, str>,
 }
 
-impl Diff {
+impl Diff<'_> {
     /// Says whether all of it fitted in `max_lines`.
     pub fn show(&self, cwd: &Path, console: &mut Console, max_lines: usize) -> bool {
-        let path = Path::new(&self.path);
+        let path = Path::new(&*self.path);
         let path = one_line(&path.strip_prefix(cwd).unwrap_or(path).to_string_lossy());
         let label = if self.old_text.is_some() { "" } else { " (new)" };
         console.note(BOLD, format_args!("  {path}{label}"));

@@ -4,6 +4,7 @@
 use std::{collections::HashMap, hash::BuildHasher, path::PathBuf};
 
 use foldhash::quality::RandomState;
+use memchr::memmem;
 use turnwire::{Json, UpdateKind, proto::RawUpdate};
 
 use super::{BOLD, DIM, PLAIN, RED, console::Console, diff::Diff, inert::one_line};
@@ -54,7 +55,7 @@ impl Details {
     }
 }
 
-/// A tool call's members. Each is read on its own, so an odd one spoils no other.
+/// An object's members. Each is read on its own, so an odd one spoils no other.
 struct Fields(Vec<(String, Json)>);
 
 impl Fields {
@@ -68,7 +69,15 @@ impl Fields {
     }
 
     fn diffs(&self) -> Option<&Json> {
-        self.get("content").filter(|content| content.as_str().contains("\"newText\""))
+        let has_diff =
+            |content: &&Json| memmem::find(content.as_str().as_bytes(), b"\"newText\"").is_some();
+        self.get("content").filter(has_diff)
+    }
+
+    /// These as one piece of a call's content, if that is a diff.
+    fn as_diff(&self) -> Option<Diff<'_>> {
+        let text = |name| self.get(name)?.text();
+        Some(Diff { path: text("path")?, old_text: text("oldText"), new_text: text("newText")? })
     }
 
     /// The text of its content, without blank lines and Markdown's fences.
@@ -225,8 +234,9 @@ impl ToolCalls {
 
     fn show_diffs(&mut self, key: Key, console: &mut Console, max_lines: usize) {
         let call = self.open.entry(key).or_default();
-        let diffs: Vec<Diff> =
-            items(call.details.diffs.as_ref()).filter_map(|it| it.decode().ok()).collect();
+        let pieces: Vec<_> =
+            items(call.details.diffs.as_ref()).map(|it| Fields(it.members())).collect();
+        let diffs: Vec<_> = pieces.iter().filter_map(Fields::as_diff).collect();
         let hash = (!diffs.is_empty()).then(|| self.hasher.hash_one(&diffs));
         if std::mem::replace(&mut call.shown_diffs, hash) != hash {
             let cut = diffs.iter().filter(|diff| !diff.show(&self.cwd, console, max_lines)).count();
