@@ -1,13 +1,16 @@
 //! Tokens: PASETO v4.public, checked offline at one place that fails closed.
 
 use std::{
+    collections::HashMap,
     fs, io,
     io::Write,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use pasetors::{
     Public,
     keys::{AsymmetricKeyPair, AsymmetricPublicKey, AsymmetricSecretKey, Generate},
@@ -16,12 +19,14 @@ use pasetors::{
     version4::{PublicToken, V4},
 };
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{Access, journal::private_folder};
 
 /// Signed with each token but not sent, so that no other use of the key can make one.
 const PURPOSE: &[u8] = b"turnwire access 1";
 const MAX_TOKEN_BYTES: usize = 4096;
+const MAX_VERIFIED: usize = 4096;
 /// How often a live connection's token is checked again.
 const RECHECK: Duration = Duration::from_secs(2);
 
@@ -68,6 +73,8 @@ pub struct Tokens {
     secret: AsymmetricSecretKey<V4>,
     /// Our own first.
     trusted: Vec<AsymmetricPublicKey<V4>>,
+    /// Good signatures, by the token's hash. HTTP shows its token with every message.
+    verified: Arc<Mutex<HashMap<[u8; 32], Claims>>>,
 }
 
 impl Tokens {
@@ -97,6 +104,7 @@ impl Tokens {
             trusted: vec![AsymmetricPublicKey::try_from(&secret).map_err(damaged)?],
             folder,
             secret,
+            verified: Arc::default(),
         })
     }
 
@@ -113,6 +121,8 @@ impl Tokens {
             )
         };
         self.trusted.push(AsymmetricPublicKey::try_from(key.trim()).map_err(invalid)?);
+        // Earlier clones do not trust it, so they must not share what it vouches for.
+        self.verified = Arc::default();
         Ok(())
     }
 
@@ -138,7 +148,14 @@ impl Tokens {
 
     /// The claims of a token that works now. No refusal says why.
     pub fn check(&self, token: &str) -> Option<Claims> {
-        self.verify(token).filter(|claims| self.still_holds(claims))
+        let hash = Sha256::digest(token).into();
+        let known = self.verified.lock().get(&hash).cloned();
+        let claims = known.or_else(|| self.verify(token)).filter(|it| self.still_holds(it))?;
+        let mut verified = self.verified.lock();
+        if verified.len() >= MAX_VERIFIED {
+            verified.clear();
+        }
+        Some(verified.entry(hash).or_insert(claims).clone())
     }
 
     /// Whether a token that was checked earlier still works.
