@@ -3,7 +3,7 @@
 use std::{num::NonZeroU64, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use turnwire_proto::{
     Decision, Envelope, FrameTooLarge, Framer, Reassembly, ReassemblyLimits, SendWindow, Subject,
@@ -15,6 +15,10 @@ use crate::panics::close_on_panic;
 
 /// How long a close waits for the last frames to be acknowledged, before the carrier may go.
 const LINGER: Duration = Duration::from_secs(5);
+/// A report may cost a request, so it waits this long for more frames, unless the sender needs it.
+const REPORT_DELAY: Duration = Duration::from_millis(200);
+/// With one part in this many of the window read and not reported, the sender needs it.
+const REPORT_SHARE: usize = 16;
 
 /// Carries packets between two peers. It may reorder, delay and repeat them, but must not lose
 /// one: when it might have, it fails instead.
@@ -100,6 +104,8 @@ struct State {
     ready: Vec<Frame>,
     ready_bytes: usize,
     frames_read: u64,
+    unreported_frames: usize,
+    unreported_bytes: usize,
     /// Why nothing follows `ready`.
     input_end: Option<CloseReason>,
     /// Why nothing more can be sent.
@@ -125,7 +131,7 @@ impl<C: Carrier> Link<C> {
                         .try_for_each(|packet| receiver.take(packet, &mut state, self.limits))
                 });
             match received {
-                Ok(()) => self.wake_both(),
+                Ok(()) => self.wake(),
                 Err(reason) => break reason,
             }
         };
@@ -139,12 +145,16 @@ impl<C: Carrier> Link<C> {
             other => other.clone(),
         });
         state.failure.get_or_insert(reason);
-        self.wake_both();
+        drop(state);
+        self.wake();
     }
 
-    fn wake_both(&self) {
+    fn wake(&self) {
         self.readable.notify_one();
         self.writable.notify_one();
+        if self.state.lock().input_end.is_some() {
+            self.to_acknowledge.notify_one();
+        }
     }
 
     /// A failure leaves a hole, so it ends this direction. The other may go on: the peer may just
@@ -158,10 +168,27 @@ impl<C: Carrier> Link<C> {
 
     async fn acknowledge(&self) {
         loop {
-            let next = NonZeroU64::MIN.saturating_add(self.state.lock().frames_read);
+            let next = {
+                let mut state = self.state.lock();
+                (state.unreported_frames, state.unreported_bytes) = (0, 0);
+                NonZeroU64::MIN.saturating_add(state.frames_read)
+            };
             if self.send(vec![Packet::Ack { next, limits: self.limits }]).await.is_err() {
                 return;
             }
+            self.reading(|state| state.unreported_frames > 0).await;
+            let is_needed = |state: &State| {
+                let (frames, bytes) = (state.unreported_frames, state.unreported_bytes);
+                state.input_end.is_some()
+                    || !self.limits.has_room(frames * REPORT_SHARE, bytes * REPORT_SHARE, 0)
+            };
+            _ = timeout(REPORT_DELAY, self.reading(is_needed)).await;
+        }
+    }
+
+    /// Waits until `done` holds of what has been read.
+    async fn reading(&self, done: impl Fn(&State) -> bool) {
+        while !done(&self.state.lock()) {
             self.to_acknowledge.notified().await;
         }
     }
@@ -261,7 +288,10 @@ impl<C: Carrier> FrameReader for Reader<C> {
                 let fitting = state.ready.iter().take_while(|frame| frame.len() <= limit).count();
                 if fitting > 0 {
                     frames.extend(state.ready.drain(..fitting));
-                    state.ready_bytes = state.ready.iter().map(|frame| frame.len()).sum();
+                    let left = state.ready.iter().map(|frame| frame.len()).sum();
+                    state.unreported_bytes +=
+                        std::mem::replace(&mut state.ready_bytes, left) - left;
+                    state.unreported_frames += fitting;
                     state.frames_read += fitting as u64;
                     self.link.to_acknowledge.notify_one();
                     return Ok(());
@@ -313,6 +343,6 @@ impl<C: Carrier> FrameWriter for Writer<C> {
             self.link.send(vec![envelope.end()]).await?;
             self.link.window(|window| window.is_idle()).await
         };
-        _ = tokio::time::timeout(LINGER, end).await;
+        _ = timeout(LINGER, end).await;
     }
 }

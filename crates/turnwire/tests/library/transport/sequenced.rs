@@ -1,8 +1,10 @@
 use std::{
     num::NonZeroU64,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
+    time::Duration,
 };
 
+use tokio::time::{Instant, sleep};
 use turnwire::{
     CloseReason, Transport,
     proto::FrameTooLarge,
@@ -73,6 +75,29 @@ fn a_frame_larger_than_the_limits_passes() {
         let ((), read) = tokio::join!(send, read_to_end(&mut *far.reader));
         assert_eq!(read, (sent, CloseReason::PeerClosed));
     });
+}
+
+#[test]
+fn frames_that_come_close_together_share_a_report_and_a_close_waits_for_none() {
+    static REPORTS: AtomicUsize = AtomicUsize::new(0);
+    let count = |packet: &Packet| {
+        REPORTS.fetch_add(matches!(packet, Packet::Ack { .. }).into(), Ordering::Relaxed);
+        vec![0]
+    };
+    on_virtual_time(async {
+        let (mut near, mut far) = sequenced(Delaying::pair(count), Default::default());
+        let send = async {
+            for number in 0..50 {
+                near.writer.write(&[numbered(number)].into_iter().collect()).await.unwrap();
+                sleep(Duration::from_millis(10)).await;
+            }
+            let closing = Instant::now();
+            near.writer.close().await;
+            assert!(closing.elapsed() < Duration::from_millis(10));
+        };
+        assert_eq!(tokio::join!(send, read_to_end(&mut *far.reader)).1.0.len(), 50);
+    });
+    assert!(REPORTS.load(Ordering::Relaxed) < 8);
 }
 
 #[test]
