@@ -129,6 +129,10 @@ impl KeeperOptions {
             };
             driver.keeper.set_time(journal::now());
             outcome(&mut driver);
+            // A step looks at every client, so all that is ready goes into one.
+            while let Some(Some(outcome)) = driver.running.next().now_or_never() {
+                outcome(&mut driver);
+            }
         }
     }
 }

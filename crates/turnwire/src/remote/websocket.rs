@@ -23,7 +23,7 @@ use crate::{
     transport::{Batch, Frame, FrameReader, FrameWriter, HOP_ALLOWANCE, async_trait},
 };
 
-/// A server has many of these, so they are small, and it reads little.
+/// Small, as a server has many, and as the library zeroes all of one before each read.
 const BUFFER_BYTES: usize = 16 << 10;
 /// How much one read gathers of what has already arrived.
 const GATHER_BYTES: usize = 64 << 10;
@@ -39,7 +39,7 @@ pub(super) async fn transport(
         InspectReader::new(stream, move |bytes| _ = counter.fetch_add(bytes.len() as u64, Relaxed));
     let limit = Some(max_frame_bytes + HOP_ALLOWANCE);
     let config = WebSocketConfig::default()
-        .read_buffer_size(if role == Role::Server { BUFFER_BYTES / 4 } else { 8 * BUFFER_BYTES })
+        .read_buffer_size(if role == Role::Server { BUFFER_BYTES / 4 } else { 2 * BUFFER_BYTES })
         .write_buffer_size(BUFFER_BYTES)
         .max_message_size(limit)
         .max_frame_size(limit);

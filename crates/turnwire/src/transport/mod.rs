@@ -20,6 +20,7 @@ mod lanes;
 mod outbox;
 mod pair;
 mod sequenced;
+mod share;
 mod stdio;
 mod stream;
 mod subprocess;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Batch, CloseReason, FrameWriter, stream::LEAN_BYTES};
+use super::{Batch, CloseReason, FrameWriter, share::LEAN_BYTES};
 use crate::panics::close_on_panic;
 
 /// With this much queued, senders wait.

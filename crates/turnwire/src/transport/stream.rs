@@ -1,17 +1,12 @@
 //! Newline-delimited frames on a byte stream.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
+use bytes::BufMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use turnwire_proto::Framer;
 
-use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, async_trait};
-
-/// What the lean streams of a process read at a time, all together and each at least.
-const LEAN_BUDGET_BYTES: usize = 2 << 20;
-pub(super) const LEAN_BYTES: usize = 3 << 10;
-
-static LEAN_STREAMS: AtomicUsize = AtomicUsize::new(0);
+use super::{
+    Batch, CloseReason, Frame, FrameReader, FrameWriter, Transport, async_trait, share::Share,
+};
 
 impl Transport {
     /// Newline-delimited frames on any byte stream, such as the halves of a socket.
@@ -28,24 +23,8 @@ impl Transport {
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Self {
-        LEAN_STREAMS.fetch_add(1, Relaxed);
-        let reader = StreamReader { share: Some(Share), ..StreamReader::new(input) };
+        let reader = StreamReader { share: Some(Share::new()), ..StreamReader::new(input) };
         Self::new(reader, StreamWriter::new(output))
-    }
-}
-
-/// One stream's part of the budget.
-struct Share;
-
-impl Share {
-    fn bytes(&self) -> usize {
-        (LEAN_BUDGET_BYTES / LEAN_STREAMS.load(Relaxed)).max(LEAN_BYTES)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        LEAN_STREAMS.fetch_sub(1, Relaxed);
     }
 }
 
@@ -71,8 +50,16 @@ impl<R: AsyncRead + Send + Unpin + 'static> FrameReader for StreamReader<R> {
             if let Some(reason) = &self.end {
                 return Err(reason.clone());
             }
-            self.share.iter().for_each(|share| self.framer.set_largest_read(share.bytes()));
-            let read = self.input.read_buf(&mut self.framer.room()).await;
+            if let Some(share) = &self.share {
+                self.framer.set_largest_read(share.next_read().await);
+            }
+            let mut room = self.framer.room();
+            let offered = room.chunk_mut().len();
+            let read = self.input.read_buf(&mut room).await;
+            drop(room);
+            if let Some(share) = &mut self.share {
+                share.set_busy(read.as_ref().is_ok_and(|size| *size == offered));
+            }
             match read {
                 Ok(0) => {
                     self.framer.finish();
