@@ -73,12 +73,6 @@ impl Frame {
         Self::checked(Bytes::copy_from_slice(&self.bytes), self.plain())
     }
 
-    /// What follows `prefix` and any spaces, sharing the bytes.
-    pub fn after(&self, prefix: &str) -> Option<Self> {
-        let rest = self.strip_prefix(prefix)?.trim_start_matches(' ');
-        Some(self.slice(self.len() - rest.len()..self.len()))
-    }
-
     pub(crate) fn slice(&self, range: Range<usize>) -> Self {
         let bytes = self.bytes.slice_ref(self.as_str()[range.clone()].as_bytes());
         Self::checked(bytes, within(self.plain(), range))

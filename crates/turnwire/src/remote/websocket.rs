@@ -12,7 +12,10 @@ use tokio_tungstenite::{
     tungstenite::{
         Error, Message,
         error::CapacityError,
-        protocol::{Role, WebSocketConfig},
+        protocol::{
+            Role, WebSocketConfig,
+            frame::coding::CloseCode::{Away, Normal},
+        },
     },
 };
 use tokio_util::io::InspectReader;
@@ -75,6 +78,10 @@ impl<S: Stream<Item = Result<Message, Error>> + Send + Unpin + 'static> FrameRea
                 }
                 Some(Ok(Message::Text(_))) => {
                     self.end = Some(FrameTooLarge { limit: self.limit }.into())
+                }
+                Some(Ok(Message::Close(Some(close)))) if !matches!(close.code, Normal | Away) => {
+                    let why = format!("the peer closed with {}: {}", close.code, close.reason);
+                    self.end = Some(CloseReason::Failed(why.trim_end_matches([':', ' ']).into()));
                 }
                 Some(Ok(Message::Close(_))) | None => self.end = Some(CloseReason::PeerClosed),
                 Some(Ok(_)) => {}

@@ -2,11 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    num::NonZeroU64,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -20,17 +16,18 @@ use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
 };
-use turnwire_proto::{FrameTooLarge, Framer, Message};
+use turnwire_proto::{FrameTooLarge, Message};
 
-use super::Caller;
+use super::{
+    Caller,
+    events::{self, Events},
+};
 use crate::{
     CloseReason,
     remote::http::{
         self, CONNECTION_HEADER, CONTROL, EVENT_STREAM, JSON, SEQUENCE_HEADER, SESSION_HEADER,
     },
-    transport::{
-        Batch, Carrier, Frame, FrameReader, FrameWriter, HOP_ALLOWANCE, Packet, async_trait,
-    },
+    transport::{Batch, Carrier, Frame, FrameReader, FrameWriter, Packet, async_trait},
 };
 
 const MAX_POSTS_IN_FLIGHT: usize = 8;
@@ -38,9 +35,6 @@ const MAX_POSTS_IN_FLIGHT: usize = 8;
 const MAX_SEQUENCED_STREAMS: usize = 32;
 /// Once one stream has ended, how long the others have to deliver what they still carry.
 const LAST_EVENTS: Duration = Duration::from_secs(1);
-
-/// An event's id and data.
-type Events = Result<Vec<(Option<NonZeroU64>, Frame)>, CloseReason>;
 
 struct Shared {
     caller: Caller,
@@ -154,33 +148,8 @@ impl Shared {
         Ok(())
     }
 
-    /// ACP's servers put each message on one `data:` line.
-    async fn read_events(self: Arc<Self>, mut stream: Response) -> Result<(), CloseReason> {
-        let limit = Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE;
-        let (mut lines, mut id, mut unfinished) = (Framer::new(2 * limit), None, 0);
-        while let Some(bytes) = stream.chunk().await.map_err(|error| self.caller.failure(error))? {
-            self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
-            unfinished = bytes
-                .iter()
-                .rposition(|byte| *byte == b'\n')
-                .map_or(unfinished + bytes.len(), |at| bytes.len() - at);
-            if unfinished > limit {
-                return Err(FrameTooLarge { limit }.into());
-            }
-            lines.push(&bytes);
-            let mut events = Vec::new();
-            while let Some(line) = lines.next_frame()? {
-                if let Some(data) = line.after("data:") {
-                    events.push((id.take(), data));
-                } else if let Some(number) = line.strip_prefix("id:") {
-                    id = number.trim().parse().ok();
-                }
-            }
-            if !events.is_empty() {
-                _ = self.events.send(Ok(events)).await;
-            }
-        }
-        Ok(())
+    async fn read_events(self: Arc<Self>, stream: Response) -> Result<(), CloseReason> {
+        events::forward(stream, &self.caller, &self.bytes_read, &self.events).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! The client of both standard transports.
 
+mod events;
 mod link;
 mod streamable;
 
@@ -121,8 +122,7 @@ impl Endpoint {
         let response = tokio::time::timeout(CONNECT_TIMEOUT, caller.send(upgrade))
             .await
             .unwrap_or_else(too_slow)?;
-        let accept = response.headers().get(header::SEC_WEBSOCKET_ACCEPT);
-        if accept.is_none_or(|accept| *accept != handshake::derive_accept_key(key.as_bytes())) {
+        if !accepts_websocket(&response, &key) {
             return Err(CloseReason::Failed(format!(
                 "{} does not speak WebSocket there",
                 self.authority()
@@ -166,6 +166,18 @@ impl Endpoint {
         let builder = if takes_proxy { builder } else { builder.no_proxy() };
         builder.build().map_err(|error| CloseReason::Refused(error.to_string()))
     }
+}
+
+/// We offer no extension or subprotocol, so the server may name none.
+fn accepts_websocket(response: &Response, key: &str) -> bool {
+    let value = |name| response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or("");
+    let has = |name, token| value(name).split(',').any(|it| it.trim().eq_ignore_ascii_case(token));
+    response.status() == StatusCode::SWITCHING_PROTOCOLS
+        && has(header::UPGRADE, "websocket")
+        && has(header::CONNECTION, "upgrade")
+        && value(header::SEC_WEBSOCKET_ACCEPT) == handshake::derive_accept_key(key.as_bytes())
+        && value(header::SEC_WEBSOCKET_EXTENSIONS).is_empty()
+        && value(header::SEC_WEBSOCKET_PROTOCOL).is_empty()
 }
 
 #[async_trait]

@@ -63,8 +63,10 @@ pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn protocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    text(headers, header::SEC_WEBSOCKET_PROTOCOL)
-        .into_iter()
+    headers
+        .get_all(header::SEC_WEBSOCKET_PROTOCOL)
+        .iter()
+        .flat_map(|list| list.to_str())
         .flat_map(|list| list.split(','))
         .map(str::trim)
 }

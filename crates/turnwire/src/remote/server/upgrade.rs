@@ -2,33 +2,28 @@
 
 use axum::{
     body::Body,
-    http::{StatusCode, header, request::Parts},
-    response::Response,
+    http::{HeaderValue, Request, StatusCode, header, request::Parts},
+    response::{IntoResponse, Response},
 };
 use hyper_util::rt::TokioIo;
-use tokio_tungstenite::tungstenite::{handshake::derive_accept_key, protocol::Role};
+use tokio_tungstenite::tungstenite::{
+    handshake::server::create_response_with_body, protocol::Role,
+};
 
-use super::{Admission, BROWSER_PROTOCOL, Refusal, Running, protocols, refusal, text};
+use super::{Admission, BROWSER_PROTOCOL, Refusal, Running, protocols};
 use crate::remote::{http::CONNECTION_HEADER, websocket};
 
 impl Running {
-    pub(super) fn upgrade(
-        &self,
-        mut request: Parts,
-        admission: Admission,
-    ) -> Result<Response, Refusal> {
-        let headers = &request.headers;
-        let is_websocket = text(headers, header::UPGRADE)
-            .is_some_and(|it| it.eq_ignore_ascii_case("websocket"))
-            && text(headers, header::SEC_WEBSOCKET_VERSION) == Some("13");
-        let upgrade =
-            request.extensions.remove::<hyper::upgrade::OnUpgrade>().filter(|_| is_websocket);
-        let Some((upgrade, key)) = upgrade.zip(headers.get(header::SEC_WEBSOCKET_KEY)) else {
-            return Err(refusal(
-                StatusCode::BAD_REQUEST,
-                "That is no WebSocket handshake of version 13",
-            ));
+    pub(super) fn upgrade(&self, parts: Parts, admission: Admission) -> Result<Response, Refusal> {
+        let mut request = Request::from_parts(parts, ());
+        let mut response = match create_response_with_body(&request, Body::empty) {
+            Ok(response) => response,
+            Err(error) => {
+                let version = [(header::SEC_WEBSOCKET_VERSION, "13")];
+                return Ok((StatusCode::BAD_REQUEST, version, error.to_string()).into_response());
+            }
         };
+        let upgrade = hyper::upgrade::on(&mut request);
         let (place, limit) = (self.take_place()?, self.server.limits.max_frame_bytes);
         tokio::spawn(async move {
             if let Ok(stream) = upgrade.await {
@@ -39,15 +34,12 @@ impl Running {
             }
             drop(place);
         });
-        let mut response = Response::builder()
-            .status(StatusCode::SWITCHING_PROTOCOLS)
-            .header(header::CONNECTION, "upgrade")
-            .header(header::UPGRADE, "websocket")
-            .header(header::SEC_WEBSOCKET_ACCEPT, derive_accept_key(key.as_bytes()))
-            .header(CONNECTION_HEADER, uuid::Uuid::new_v4().to_string());
-        if protocols(headers).any(|protocol| protocol == BROWSER_PROTOCOL) {
-            response = response.header(header::SEC_WEBSOCKET_PROTOCOL, BROWSER_PROTOCOL);
+        let id = uuid::Uuid::new_v4().to_string().parse().expect("a UUID is a header");
+        response.headers_mut().insert(CONNECTION_HEADER, id);
+        if protocols(request.headers()).any(|protocol| protocol == BROWSER_PROTOCOL) {
+            let protocol = HeaderValue::from_static(BROWSER_PROTOCOL);
+            response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, protocol);
         }
-        Ok(response.body(Body::empty()).expect("these headers are valid"))
+        Ok(response)
     }
 }

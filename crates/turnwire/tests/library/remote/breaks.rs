@@ -67,6 +67,53 @@ fn a_sessions_stream_that_ends_closes_the_connection() {
     on_threads(async { tokio::join!(check(Kind::Sequenced), check(Kind::Plain)) });
 }
 
+/// The client's end, where a session's stream is made of these pieces.
+async fn fed(
+    pieces: impl Iterator<Item = String> + Clone + Send + Sync + 'static,
+) -> [Transport; 2] {
+    let (mut near, far) = intercepted(Kind::Plain, move |request| {
+        let pieces = futures_util::stream::iter(pieces.clone().map(Ok::<_, std::io::Error>));
+        is_session_stream(request).then(|| Response::new(Body::from_stream(pieces)))
+    })
+    .await;
+    near.writer.write(&batch(load("s1"))).await.unwrap();
+    [near, far]
+}
+
+#[test]
+fn events_are_read_in_every_form_that_the_standard_allows() {
+    let stream = "\u{feff}data:[1]\n\n: a comment\r\nretry: 5\r\n\r\nevent: ping\ndata: 0\n\ndata\n\n\
+                  event: message\rdata: [2,\rdata: 3]\r\rdata: [4]\r\nid: x\r\n\r\ndata: [\"cut";
+    on_threads(async {
+        let [mut near, _far] = fed(stream.chars().map(String::from)).await;
+        assert_eq!(read(&mut near, 3).await, ["[1]", "[2,\t3]", "[4]"]);
+        assert!(end_of(&mut near).await.to_string().contains("ended a session's stream"));
+    });
+}
+
+#[test]
+fn an_endless_event_closes_the_connection() {
+    on_threads(async {
+        let line = format!("data: {}\n", "x".repeat(1 << 20));
+        let [mut near, _far] = fed(std::iter::repeat(line)).await;
+        assert!(matches!(end_of(&mut near).await, CloseReason::FrameTooLarge(_)));
+    });
+}
+
+#[test]
+fn an_upgrade_with_what_was_not_offered_is_refused() {
+    on_threads(async {
+        for name in ["sec-websocket-extensions", "sec-websocket-protocol"] {
+            let add = axum::middleware::map_response(move |mut response: Response| async move {
+                response.headers_mut().insert(name, "other".parse().unwrap());
+                response
+            });
+            let opened = listen(Kind::WebSocket, handover().0.layer(add)).await.1.open().await;
+            assert!(opened.is_err_and(|it| it.to_string().contains("does not speak WebSocket")));
+        }
+    });
+}
+
 #[test]
 fn a_burst_of_sessions_opens_few_streams() {
     on_threads(async {

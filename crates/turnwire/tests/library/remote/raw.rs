@@ -25,7 +25,7 @@ pub struct Reply {
     pub status: u16,
     /// All but the date.
     pub headers: Vec<String>,
-    socket: BufReader<TcpStream>,
+    pub socket: BufReader<TcpStream>,
 }
 
 impl Raw {
@@ -44,7 +44,7 @@ impl Raw {
     /// Sends a request whose body has `length` bytes, of which these are the first.
     pub async fn begin(&self, line: &str, length: usize, body: &str) -> TcpStream {
         // Version 1.0 has no chunks to decode.
-        let version = if self.headers.contains(UPGRADE) { "1.1" } else { "1.0" };
+        let version = if self.headers.contains("Upgrade: websocket") { "1.1" } else { "1.0" };
         let head = format!("{line} HTTP/{version}\r\n{}Content-Length: {length}", self.headers);
         let mut socket = TcpStream::connect(self.address).await.unwrap();
         socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();

@@ -1,5 +1,7 @@
 //! What the server makes of each request of Streamable HTTP.
 
+use tokio::io::AsyncWriteExt;
+
 use super::{raw::*, *};
 
 async fn server() -> (Raw, mpsc::UnboundedReceiver<Transport>) {
@@ -51,6 +53,46 @@ fn an_upgrade_names_its_connection_and_no_subprotocol_or_extension() {
         let has = |name: &str| reply.headers.iter().any(|it| it.starts_with(name));
         assert!(reply.status == 101 && has("acp-connection-id"));
         assert!(!has("sec-websocket-protocol") && !has("sec-websocket-extensions"));
+    });
+}
+
+#[test]
+fn a_faulty_handshake_is_refused_with_the_version_that_would_do() {
+    on_threads(async {
+        let (server, _ends) = server().await;
+        for (right, wrong) in [(": 13", ": 8"), ("AAAA==", "=="), (": Upgrade", ": keep-alive")] {
+            let reply = server.with(&UPGRADE.replace(right, wrong)).send("GET /acp", "").await;
+            assert_eq!(reply.status, 400, "{wrong}");
+            assert!(reply.headers.contains(&"sec-websocket-version: 13".into()));
+        }
+        let browser =
+            server.with("Sec-WebSocket-Protocol: a").with("Sec-WebSocket-Protocol: turnwire");
+        assert!(
+            browser.upgrade().await.headers.contains(&"sec-websocket-protocol: turnwire".into())
+        );
+    });
+}
+
+impl Reply {
+    /// A short WebSocket frame, under a mask of zeros.
+    async fn send_frame(&mut self, opcode: u8, payload: &[u8]) {
+        let head = [0x80 | opcode, 0x80 | payload.len() as u8, 0, 0, 0, 0];
+        self.socket.write_all(&[&head, payload].concat()).await.unwrap();
+    }
+}
+
+#[test]
+fn a_close_for_a_fault_gives_its_code() {
+    on_threads(async {
+        let (server, mut ends) = server().await;
+        for (code, reason) in [(1000_u16, None), (1001, None), (1011, Some("1011: ouch"))] {
+            let mut socket = server.upgrade().await;
+            socket.send_frame(1, b"{}").await;
+            let mut far = ends.recv().await.unwrap();
+            socket.send_frame(8, &[&code.to_be_bytes()[..], b"ouch"].concat()).await;
+            let failed = |it| CloseReason::Failed(format!("the peer closed with {it}"));
+            assert_eq!(end_of(&mut far).await, reason.map_or(CloseReason::PeerClosed, failed));
+        }
     });
 }
 
