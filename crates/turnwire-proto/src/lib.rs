@@ -38,7 +38,7 @@ pub use delivery::{
 pub use frame::{Batch, Frame};
 pub use framer::{FrameTooLarge, Framer};
 pub use json::{Json, JsonError};
-pub use rpc::{Id, Malformed, Message, RequestTable, RpcError};
+pub use rpc::{CANCEL_REQUEST, Id, Malformed, Message, RequestTable, RpcError};
 pub use sequence::{
     Envelope, Packet, Reassembly, ReassemblyLimits, ReassemblyOverflow, Released, SendWindow,
 };

@@ -1,6 +1,6 @@
 //! What a client may do. Every call passes here, and what is not listed is refused.
 
-use turnwire::{Json, RpcError, durable::wire};
+use turnwire::{Json, RpcError, durable::wire, proto::CANCEL_REQUEST};
 
 /// The methods that only read.
 const READING: [&str; 8] = [
@@ -41,7 +41,7 @@ impl Access {
     }
 
     pub(crate) fn may_notify(&self, method: &str) -> bool {
-        method == "$/cancel_request" || !self.is_restricted()
+        method == CANCEL_REQUEST || !self.is_restricted()
     }
 
     /// A forbidden session looks like an unknown one.

@@ -3,7 +3,7 @@
 use turnwire::{
     Json, RpcError,
     durable::wire,
-    proto::{Decision, Frame, Id, Message, Subject, object},
+    proto::{CANCEL_REQUEST, Decision, Frame, Id, Message, Subject, object},
 };
 
 use super::{Effect, Gateway, Link, LinkId, Operation, Pending, Query, greeting};
@@ -47,7 +47,7 @@ impl Gateway {
             self.asked.iter().filter(|(_, (from, _))| *from == id).map(|(ours, _)| ours).collect();
         for ours in asked {
             self.asked.complete(&ours.into());
-            self.out.notification("$/cancel_request", &object! { "requestId": ours });
+            self.out.notification(CANCEL_REQUEST, &object! { "requestId": ours });
         }
         for pending in link.pending {
             self.finish(pending, Err(RpcError::new(wire::TRY_AGAIN, "The session's keeper ended")));
@@ -75,7 +75,7 @@ impl Gateway {
             Message::Request { id: theirs, method, params } => {
                 return self.out.request(&self.asked.open((id, theirs)), &method, &params);
             }
-            Message::Notification { method, params } if method == "$/cancel_request" => {
+            Message::Notification { method, params } if method == CANCEL_REQUEST => {
                 return self.withdraw(id, &params);
             }
             Message::Notification { method, params } => {
@@ -125,7 +125,7 @@ impl Gateway {
             .map(|(ours, _)| ours);
         if let Some(ours) = ours {
             self.asked.complete(&ours.into());
-            self.out.notification("$/cancel_request", &object! { "requestId": ours });
+            self.out.notification(CANCEL_REQUEST, &object! { "requestId": ours });
         }
     }
 

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use turnwire::{
     Json, RpcError,
     durable::wire::{self, FindParams, Hello},
-    proto::{Batch, Id, Malformed, Message, RequestTable, Telemetry, object},
+    proto::{Batch, CANCEL_REQUEST, Id, Malformed, Message, RequestTable, Telemetry, object},
 };
 
 use crate::{journal::Stored, keeper::Introduction};
@@ -277,7 +277,7 @@ impl Gateway {
 
     fn handle_notification(&mut self, method: &str, params: &Json) {
         let link = match method {
-            "$/cancel_request" => {
+            CANCEL_REQUEST => {
                 let target = params.get("requestId").and_then(Id::from_json);
                 let has_it =
                     |link: &Link| link.pending.iter().any(|it| Some(&it.id) == target.as_ref());

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use turnwire::{
     Json, RpcError,
     durable::wire,
-    proto::{Batch, Handshake, Id, Message, object},
+    proto::{Batch, CANCEL_REQUEST, Handshake, Id, Message, object},
 };
 
 use super::{
@@ -51,7 +51,7 @@ impl Keeper {
             (Some(known), AUTHENTICATED, None) => {
                 Arc::make_mut(&mut known.introduction).authenticate = params.given("params");
             }
-            (Some(_), "$/cancel_request", None) => self.withdraw_for_client(client, &params),
+            (Some(_), CANCEL_REQUEST, None) => self.withdraw_for_client(client, &params),
             (Some(known), ..) => {
                 let sender = known.introduction.clone();
                 self.dispatch(Call { client, sender, id, method, params: params.compact() });

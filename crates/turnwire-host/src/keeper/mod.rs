@@ -11,12 +11,13 @@ mod agent;
 mod clients;
 mod driver;
 mod feed;
+mod from_agent;
 mod opening;
 mod questions;
-mod relay;
 mod revival;
 mod session;
 mod stopping;
+mod to_agent;
 mod turns;
 
 use std::{
@@ -37,8 +38,8 @@ use crate::{
 use agent::AgentLink;
 use clients::{Call, Client};
 pub use driver::KeeperOptions;
+use from_agent::Asked;
 use opening::Births;
-use relay::Asked;
 use session::Session;
 pub use stopping::Need;
 pub(crate) use stopping::shares_agent;

@@ -8,3 +8,6 @@ mod write;
 pub use error::RpcError;
 pub use message::{Id, Malformed, Message};
 pub use requests::RequestTable;
+
+/// The notification that withdraws the request whose id is its `requestId`.
+pub const CANCEL_REQUEST: &str = "$/cancel_request";

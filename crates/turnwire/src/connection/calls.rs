@@ -2,9 +2,9 @@
 
 use serde_json::json;
 use tokio::sync::oneshot;
-use turnwire_proto::{Id, Json, RpcError};
+use turnwire_proto::{CANCEL_REQUEST, Id, Json, RpcError};
 
-use super::{CANCEL_REQUEST, Connection, OnResponse};
+use super::{Connection, OnResponse};
 use crate::{CloseReason, Error};
 
 impl Connection {

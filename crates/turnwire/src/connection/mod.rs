@@ -21,8 +21,6 @@ pub(crate) use reader::{Parsed, Role};
 use responder::OpenRequests;
 pub(crate) use responder::{RequestKey, Responder};
 
-pub(crate) const CANCEL_REQUEST: &str = "$/cancel_request";
-
 /// Runs on the reader when a call ends, so it must be our own code, and quick.
 type OnResponse = Box<dyn FnOnce(Result<Json, Error>) + Send>;
 

@@ -6,9 +6,9 @@ use tokio::{
     task::coop::unconstrained,
     time::{sleep, timeout},
 };
-use turnwire_proto::{Frame, Json, Malformed, Message};
+use turnwire_proto::{CANCEL_REQUEST, Frame, Json, Malformed, Message};
 
-use super::{CANCEL_REQUEST, Connection};
+use super::Connection;
 use crate::{CloseReason, panics::close_on_panic, transport::FrameReader};
 
 /// How long the peer may stay silent, or go on after a hang-up, once nothing can be written to it.

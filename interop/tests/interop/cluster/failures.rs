@@ -63,6 +63,27 @@ async fn an_editor_does_not_notice_one_of_three_servers_die() {
     .await;
 }
 
+/// Loads a session as an editor that takes notices, until one has these words.
+async fn await_notice(mut acp: tokio::process::Command, session: &str, words: &str) {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    let piped = std::process::Stdio::piped;
+    let mut acp = acp.stdin(piped()).stdout(piped()).kill_on_drop(true).spawn().unwrap();
+    let takes_notices = serde_json::json!({ "session": { "notices": {} } });
+    let calls = [
+        (
+            "initialize",
+            serde_json::json!({ "protocolVersion": 1, "clientCapabilities": takes_notices }),
+        ),
+        ("session/load", serde_json::json!({ "sessionId": session, "cwd": "/", "mcpServers": [] })),
+    ];
+    for (method, params) in calls {
+        let call = serde_json::json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params });
+        acp.stdin.as_mut().unwrap().write_all(format!("{call}\n").as_bytes()).await.unwrap();
+    }
+    let mut lines = BufReader::new(acp.stdout.take().unwrap()).lines();
+    while !lines.next_line().await.unwrap().expect("no such notice came").contains(words) {}
+}
+
 #[tokio::test]
 async fn a_lost_workers_sessions_can_be_read_run_nowhere_else_and_return_with_it() {
     let (project, mut cluster) = (Project::new(), Small::start().await);
@@ -90,6 +111,7 @@ async fn a_lost_workers_sessions_can_be_read_run_nowhere_else_and_return_with_it
         assert!(String::from_utf8_lossy(&copy.stderr).contains("may be behind"));
         let open = output_of(&mut second.client(&["log", &session, "--json"])).await;
         assert!(open.contains("request_opened") && !open.contains("turn_completed"), "{open}");
+        in_time(await_notice(second.client(&["acp"]), &session, "may be behind")).await;
         let commands: [&[&str]; 3] = [&["cancel", &session], &["stop", "old"], &["rm", "old"]];
         for mut command in
             commands.map(|it| second.client(it)).into_iter().chain([second.run("old", &["more"])])

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use turnwire_proto::{Handshake, Id, Malformed, Message, object};
+use turnwire_proto::{CANCEL_REQUEST, Handshake, Id, Malformed, Message, object};
 
 use super::{Asked, Phase, Presenter, Relayed};
 use crate::{
     Json, RpcError, StopReason,
-    connection::CANCEL_REQUEST,
     durable::wire::{self, PromptParams},
 };
 

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use turnwire_proto::{Gate, RawUpdate, object};
+use turnwire_proto::{CANCEL_REQUEST, Gate, RawUpdate, object};
 
 use super::{Asked, Dialogs, Phase, Presenter, Relayed, Shown};
 use crate::{
     Json, RpcError, UpdateKind,
-    connection::CANCEL_REQUEST,
     durable::{Entry, Event, Prompted, Question, Snapshot, wire},
 };
 
@@ -173,7 +172,12 @@ impl Presenter {
         if let Some(commands) = snapshot.commands.filter(|_| has_just_opened) {
             self.out.update(&shown.quoted_id, &commands);
         }
-        if has_just_opened && snapshot.running.is_some() {
+        if has_just_opened && snapshot.may_be_behind {
+            self.notice(
+                &session,
+                "This session's machine is unreachable, so its history may be behind",
+            );
+        } else if has_just_opened && snapshot.running.is_some() {
             self.notice(&session, "A turn is running in this session");
         }
         self.roots.extend(snapshot.children.into_iter().map(|child| (child, session.clone())));

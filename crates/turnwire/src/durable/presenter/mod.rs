@@ -7,10 +7,10 @@ mod from_host;
 
 use std::{collections::HashMap, sync::Arc};
 
-use turnwire_proto::{Batch, Handshake, Id, RequestTable, object};
+use turnwire_proto::{Batch, CANCEL_REQUEST, Handshake, Id, RequestTable, object};
 
 use super::Resumer;
-use crate::{Json, RpcError, connection::CANCEL_REQUEST};
+use crate::{Json, RpcError};
 use dialogs::Dialogs;
 pub use driver::{Presentation, present};
 

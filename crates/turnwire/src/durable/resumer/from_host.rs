@@ -1,11 +1,10 @@
 //! The host's records, responses and requests.
 
-use turnwire_proto::{Id, JsonError, Message, RawUpdate};
+use turnwire_proto::{CANCEL_REQUEST, Id, JsonError, Message, RawUpdate};
 
 use super::{Attachment, Origin, Resume, Tracked};
 use crate::{
     Json, RpcError,
-    connection::CANCEL_REQUEST,
     durable::{Entry, Event, Record, Snapshot, wire},
 };
 

@@ -6,13 +6,13 @@ mod tracked;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use turnwire_proto::{Batch, Id, object};
+use turnwire_proto::{Batch, CANCEL_REQUEST, Id, object};
 
 use super::{
     Event,
     wire::{self, Hello},
 };
-use crate::{Json, RpcError, connection::CANCEL_REQUEST};
+use crate::{Json, RpcError};
 pub use driver::{Connector, Resumer};
 use tracked::{Attachment, Tracked};
 
