@@ -74,6 +74,15 @@ impl AgentSpec {
         is_given.then(|| Self::resolve(choice, config)).transpose()
     }
 
+    /// Fails as starting it would, if its program is missing.
+    pub fn check_installed(&self) -> anyhow::Result<()> {
+        let path = self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        let program = self.words[0].to_string_lossy();
+        which::which_in(&self.words[0], path, ".").map(drop).map_err(|_| {
+            missing(&program).unwrap_or_else(|| anyhow!("there is no program `{program}`"))
+        })
+    }
+
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
         turnwire::transport::hide_secrets(command.args(&self.words[1..]).envs(&self.env));
@@ -99,11 +108,8 @@ pub fn explain(error: turnwire::Error, agent: &AgentSpec) -> anyhow::Error {
     let turnwire::Error::Spawn { program, kind: ErrorKind::NotFound, .. } = &error else {
         return error.into();
     };
-    if let Some(known) = KNOWN.iter().find(|known| known.command[0] == program) {
-        return anyhow!(
-            "`{program}` is not on the PATH. Install it: npm install -g {}",
-            known.package
-        );
+    if let Some(advice) = missing(program) {
+        return advice;
     }
     if program.contains(' ') {
         return anyhow!("{error}. Give the program and its arguments as separate words");
@@ -113,4 +119,14 @@ pub fn explain(error: turnwire::Error, agent: &AgentSpec) -> anyhow::Error {
         return error.into();
     }
     anyhow!("{error}. Check the command of agent `{}`; quote a path that has spaces", agent.name)
+}
+
+/// It names the machine, since the reader may sit at another.
+fn missing(program: &str) -> Option<anyhow::Error> {
+    let package = KNOWN.iter().find(|known| known.command[0] == program)?.package;
+    let system = rustix::system::uname();
+    let machine = system.nodename().to_string_lossy();
+    Some(anyhow!(
+        "`{program}` is not on the PATH of {machine}. Install it there: npm install -g {package}"
+    ))
 }

@@ -29,13 +29,8 @@ impl Arguments {
             return Self { command: Command::Keeper };
         }
         Self::try_parse_from(crate::acp::Login::own_arguments()).unwrap_or_else(|mut error| {
-            let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
-            let is_misspelt_option = error.get(ContextKind::SuggestedArg).is_some();
-            if is_run && error.kind() == ErrorKind::UnknownArgument {
-                // The usual tip, to put the word after `--`, would run it as the agent.
-                let tips = if is_misspelt_option { &[][..] } else { &PROMPT_TIPS };
-                let tips = tips.iter().map(Into::into).collect();
-                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+            if error.kind() == ErrorKind::UnknownArgument {
+                advise(&mut error);
             }
             error.exit()
         })
@@ -48,10 +43,29 @@ impl Arguments {
     }
 }
 
-const PROMPT_TIPS: [&str; 2] = [
-    "quote the prompt as one argument; if it starts with `-`, give it on standard input",
-    "an agent's command goes last, after `--`",
-];
+/// Replaces the usual tip, to put the word after `--`, where it would be the agent or a session.
+fn advise(error: &mut clap::Error) {
+    let command = std::env::args_os().nth(1).unwrap_or_default();
+    let word = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let tips: &[&str] = match (command.to_str(), word.as_str()) {
+        (Some("run"), "--model") => &["a model is one of the agent's options: --set model=NAME"],
+        (Some("rm"), "--all") => &["to delete every session with no open turn: --older-than 0s"],
+        (Some("log" | "attach" | "cancel" | "stop" | "rm"), "--session") => {
+            &["give the session's name without --session"]
+        }
+        _ if error.get(ContextKind::SuggestedArg).is_some() => &[],
+        (Some("run"), _) => &[
+            "quote the prompt as one argument; if it starts with `-`, give it on standard input",
+            "an agent's command goes last, after `--`",
+        ],
+        _ => return,
+    };
+    if !tips.is_empty() {
+        error.remove(ContextKind::SuggestedArg);
+    }
+    let tips = tips.iter().map(Into::into).collect();
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+}
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -66,6 +66,9 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     }
     let config = Config::load()?;
     let default_agent = AgentSpec::resolve_if_any(&options.agent, &config)?;
+    if let Some(Err(missing)) = default_agent.as_ref().map(AgentSpec::check_installed) {
+        render::tell(format_args!("new sessions will fail: {missing}"));
+    }
     let default_agent = default_agent.as_ref().map(host::launch).transpose()?;
     // A node offers only what it was told to, since the others may not be installed on it.
     let names = match options.node {

@@ -174,7 +174,9 @@ impl Screen {
                     Ok(SessionUpdate::Plan(plan)) => self.show_plan(&plan.entries),
                     Ok(SessionUpdate::Notice(notice)) => {
                         let details = notice.description.map(|it| format!(": {it}"));
-                        self.warn(format_args!("{}{}", notice.title, details.unwrap_or_default()));
+                        let line =
+                            format_args!("notice: {}{}", notice.title, details.unwrap_or_default());
+                        self.console.alert(YELLOW, line);
                     }
                     Ok(SessionUpdate::AgentMessageChunk(chunk)) => {
                         self.show_content(&chunk.content)

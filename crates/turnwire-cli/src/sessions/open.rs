@@ -1,5 +1,7 @@
 //! From a name to a session that is ready for its prompt.
 
+use std::path::Path;
+
 use anyhow::{Context, bail};
 use turnwire::{
     Json,
@@ -67,13 +69,30 @@ impl Wanted<'_> {
             };
             let opened = match found {
                 Some(session) => self.resume(link, session, screen).await?,
-                None => self.make(cwd, screen).await?,
+                None => {
+                    self.mention_namesake(&mut link, &cwd, screen).await;
+                    self.make(cwd, screen).await?
+                }
             };
             if let Some(opened) = opened {
                 return Ok(opened);
             }
         }
         bail!("other commands keep making and removing that session; try again")
+    }
+
+    /// Whoever has gone into a subfolder may take the new session for the project's.
+    async fn mention_namesake(&self, link: &mut Link, cwd: &str, screen: &mut Screen) {
+        let Some(name) = self.name else { return };
+        for above in Path::new(cwd).ancestors().skip(1).filter_map(Path::to_str) {
+            let there = FindParams { session: name.into(), cwd: above.into(), name_only: true };
+            if let Ok(Some(_)) = link.find(there).await {
+                return screen.warn(format_args!(
+                    "`{name}` is a new session here. To go on with the one above, give --cwd {}",
+                    quoted(above)
+                ));
+            }
+        }
     }
 
     /// `None` if it has just gone.

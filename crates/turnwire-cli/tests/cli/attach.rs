@@ -67,3 +67,13 @@ fn piped_lines_are_prompts_and_answers_in_turn() {
     machine.turnwire(&["attach", "a"]).finish_with_input("write x\nn\nwrite y\ny\n").exits(0);
     assert_eq!((machine.read("x").is_some(), machine.read("y").is_some()), (false, true));
 }
+
+#[test]
+fn a_piped_line_that_is_no_answer_is_a_failure_and_decides_nothing() {
+    let machine = Machine::new();
+    let id = detach(&machine, "a", "write x");
+    machine.await_state(&id, "waiting");
+    let attach = machine.turnwire(&["attach", "a"]).finish_with_input("hello\n");
+    assert_has(&attach.exits(1).stderr, "that is no answer");
+    assert_eq!(machine.listing(&id)["state"], "waiting");
+}

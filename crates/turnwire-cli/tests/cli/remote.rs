@@ -116,3 +116,12 @@ fn no_token_goes_off_loopback_in_the_clear_unasked() {
     }
     assert_eq!(machine.ok(&["token", "ls", "--json"]).events().len(), 2);
 }
+
+#[test]
+fn a_server_says_at_once_that_its_agent_is_missing() {
+    let machine = Machine::new();
+    for (agent, is_missing) in [("./nobody", true), ("nobody", true), ("sh", false)] {
+        let server = machine.turnwire(&["serve", "--listen", "nowhere", "--", agent]).finish();
+        assert_eq!(server.exits(2).stderr.contains("there is no program"), is_missing, "{agent}");
+    }
+}

@@ -28,6 +28,17 @@ fn a_later_run_needs_no_agent_and_prints_only_its_own_turn() {
 }
 
 #[test]
+fn a_name_that_is_new_only_in_a_subfolder_is_pointed_out() {
+    let machine = Machine::new();
+    std::fs::create_dir_all(machine.cwd().join("x/y")).unwrap();
+    machine.demo_session("a", "hello");
+    let run =
+        |name| machine.ok(&["run", "--session", name, "--agent", "demo", "--cwd", "x/y", "hi"]);
+    assert_has(&run("a").stderr, &format!("--cwd {}", machine.cwd().display()));
+    assert_eq!([run("a").stderr, run("b").stderr], ["", ""]);
+}
+
+#[test]
 fn a_policy_holds_after_detaching() {
     let machine = Machine::new();
     machine.demo_session("a", "hello");

@@ -3,7 +3,7 @@
 mod editor;
 mod input;
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, io::IsTerminal, path::Path};
 
 use anyhow::Context;
 use turnwire::{
@@ -208,6 +208,9 @@ impl Attached {
     fn answer(&mut self, text: &str) {
         let Some(dialog) = &mut self.dialog else { return };
         let Some((chosen, _)) = approval::interpret(text, &dialog.permission.options) else {
+            if !std::io::stdin().is_terminal() {
+                self.status = Status::Failure;
+            }
             return self.screen.warn("that is no answer: give y, n or an option's number");
         };
         // Declining settles nothing while others may answer, so this client may still choose.
