@@ -41,12 +41,12 @@ pub fn named_in(turn: &Turn, text: &str) -> Vec<PathBuf> {
         names.map(Into::into).chain(links).map(|name| turn.cwd().join(&*name)).collect();
     let mut seen = HashSet::new();
     paths.retain(|path| path.is_file() && seen.insert(path.clone()));
-    paths.truncate(MAX_FILES);
     paths
 }
 
 pub async fn outline(reply: &mut Reply<'_>, paths: &[PathBuf]) -> Result<()> {
     let turn = reply.turn;
+    let (paths, left_out) = paths.split_at(paths.len().min(MAX_FILES));
     let names: Vec<_> = paths.iter().map(|path| name(turn, path)).collect();
     for (index, (path, name)) in paths.iter().zip(&names).enumerate() {
         if turn.is_cancelled() {
@@ -62,6 +62,10 @@ pub async fn outline(reply: &mut Reply<'_>, paths: &[PathBuf]) -> Result<()> {
             Err(error) => format!("{name}: {}\n", error.message),
         };
         reply.say(report).await?;
+    }
+    if !left_out.is_empty() {
+        let count = left_out.len();
+        reply.say(format!("Left out {count} more: I read {MAX_FILES} files at most.\n")).await?;
     }
     Ok(turn.update(plan(&names, names.len())).await?)
 }

@@ -40,6 +40,17 @@ fn it_plans_reads_and_outlines_each_named_file_once() {
 }
 
 #[test]
+fn it_outlines_32_files_at_most_and_says_so() {
+    let sandbox = Sandbox::new();
+    let names: Vec<_> = (1..=33).map(|number| format!("{number}.txt")).collect();
+    names.iter().for_each(|name| _ = sandbox.write(name, ""));
+    let outline = |count| sandbox.demo(&names[..count].join(" "), &[]).exits(0).stdout;
+    let all = outline(32);
+    assert_eq!(all.lines().count(), 32);
+    assert_eq!(outline(33), all + "Left out 1 more: I read 32 files at most.\n");
+}
+
+#[test]
 fn it_writes_only_with_permission() {
     let sandbox = Sandbox::new();
     let refused = sandbox.demo("write new/a.txt", &["--approve", "reads"]).exits(0);
