@@ -141,6 +141,15 @@ fn a_diff_that_is_in_view_is_not_repeated() {
 }
 
 #[test]
+fn a_diff_that_nobody_is_asked_about_is_cut_after_60_lines() {
+    for (lines, ending) in [(60, "  +line 60\n"), (61, "  +line 60\n  … 1 line not shown\n")] {
+        let agent = Agent::new(&format!(r#"{}; tool t "$edit"; end"#, edit(lines)));
+        let shown = Sandbox::new().run(&agent, &[]).finish().exits(0).stderr;
+        assert!(shown.ends_with(ending), "{shown}");
+    }
+}
+
+#[test]
 fn the_whole_diff_is_shown_though_the_request_leaves_it_out() {
     for options in [&[][..], &["--json"]] {
         let screen =

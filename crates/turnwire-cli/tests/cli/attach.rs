@@ -33,6 +33,19 @@ fn a_line_can_be_edited_and_recalled() {
 }
 
 #[test]
+fn the_last_200_prompts_are_recalled() {
+    let machine = Machine::new();
+    // They wait or are refused, which is quicker than 201 turns.
+    detach(&machine, "a", "stream 2 10 3600000");
+    let (terminal, _running) = attach(&machine);
+    (1..=201).for_each(|number| terminal.press(&format!("p{number}\r")));
+    terminal.press("typed");
+    terminal.await_text("> typed");
+    terminal.press(&format!("{} is the oldest", "\x1b[A".repeat(201)));
+    terminal.await_text("p2 is the oldest");
+}
+
+#[test]
 fn a_request_goes_to_both_terminals_and_one_answer_settles_it() {
     let machine = Machine::new();
     detach(&machine, "a", "write x");

@@ -91,6 +91,15 @@ fn cancel_ends_one_turn_and_with_queued_all_of_them() {
 }
 
 #[test]
+fn a_cancel_that_the_agent_ignores_fails_and_names_the_remedy() {
+    let (machine, agent) = (Machine::new(), Agent::new("mark busy; await_mark never"));
+    let mut run = machine.turnwire(&["run", "--session", "a", "--detach", "hi"]);
+    run.args(agent.arguments()).finish().exits(0);
+    agent.await_mark("busy");
+    assert_has(&machine.failure(&["cancel", "a"]), "To end it: turnwire stop a");
+}
+
+#[test]
 fn stop_ends_the_agent_and_says_plainly_what_became_of_a_waiting_prompt() {
     let machine = Machine::new();
     let id = detach(&machine, "a", ENDLESS);

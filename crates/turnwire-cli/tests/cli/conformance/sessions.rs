@@ -70,6 +70,21 @@ fn history_keeps_the_latest_turns_that_fit() {
 }
 
 #[test]
+fn the_oldest_of_1001_closed_sessions_is_forgotten() {
+    let mut client = RawClient::with(json!({}));
+    let new = json!({"cwd": client.sandbox.cwd(), "mcpServers": []});
+    (0..1001).for_each(|_| _ = client.begin("session/new", new.clone()));
+    let sessions: Vec<_> =
+        (0..1001).map(|_| client.receive()["result"]["sessionId"].take()).collect();
+    for group in [&sessions[..1], &sessions[1..]] {
+        group.iter().for_each(|it| _ = client.begin("session/close", json!({"sessionId": it})));
+        group.iter().for_each(|_| _ = client.receive());
+    }
+    assert_eq!(client.reopen("session/load", &sessions[0])["error"]["code"], -32002);
+    strictly::<LoadSessionResponse>(&client.reopen("session/load", &sessions[1])["result"]);
+}
+
+#[test]
 fn a_resume_takes_any_id_and_replays_nothing() {
     let (mut client, own) = RawClient::ready();
     client.prompt(&own, "hello");
