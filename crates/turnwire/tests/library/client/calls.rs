@@ -1,6 +1,9 @@
 //! Requests in both directions, and notifications.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc};
@@ -167,5 +170,60 @@ fn notifications_that_a_slow_handler_missed_are_counted_in_their_place() {
         for expected in ["_first", "_large", "Missed(2)", "_last"] {
             assert_eq!(notes.recv().await.unwrap(), expected);
         }
+    });
+}
+
+#[test]
+fn notifications_past_65536_that_wait_are_counted() {
+    on_virtual_time(async {
+        let permits = Arc::new(Semaphore::new(0));
+        let (builder, mut notes) = noting(permits.clone());
+        let (_client, mut agent) = connect(builder).await;
+        agent.notify("_in_hand", Value::Null).await;
+        settle().await;
+        for _ in 0..65_536 + 3 {
+            agent.send(r#"{"jsonrpc":"2.0","method":"_a"}"#).await;
+        }
+        settle().await;
+        permits.add_permits(1 << 20);
+        assert_eq!(notes.recv().await.unwrap(), "_in_hand");
+        for _ in 0..65_536 {
+            assert_eq!(notes.recv().await.unwrap(), "_a");
+        }
+        assert_eq!(notes.recv().await.unwrap(), "Missed(3)");
+    });
+}
+
+#[test]
+fn the_reader_pauses_while_128_mib_of_responses_are_unsent() {
+    on_virtual_time(async {
+        let (served, large) = (Arc::new(AtomicUsize::new(0)), Json::of(&"x".repeat(1 << 20)));
+        let count = served.clone();
+        let builder = Client::builder().on_raw("_large", move |_, _| {
+            count.fetch_add(1, Ordering::Relaxed);
+            std::future::ready(Ok(large.clone()))
+        });
+        let (_client, mut agent) = connect(builder).await;
+        for id in 0..140 {
+            agent.request(id, "_large", json!({})).await;
+            settle().await;
+        }
+        // One is stuck in the write, and the reader is a little ahead of the handlers.
+        let served = served.load(Ordering::Relaxed);
+        assert!((128..=132).contains(&served), "{served}");
+        for _ in 0..140 {
+            assert!(agent.next_frame().await.unwrap().len() > 1 << 20);
+        }
+    });
+}
+
+#[test]
+fn by_default_the_request_after_16384_open_ones_is_refused() {
+    on_virtual_time(async {
+        let (_client, mut agent) = connect(with_endless_handler(Client::builder())).await;
+        for id in 0..=16_384 {
+            agent.request(id, "_wait", json!({})).await;
+        }
+        assert_eq!(agent.error(16_384).await["code"], -32603);
     });
 }
