@@ -4,6 +4,7 @@ mod crashes;
 mod damage;
 mod editor;
 mod keepers;
+mod limits;
 mod login;
 mod machine;
 mod permissions;

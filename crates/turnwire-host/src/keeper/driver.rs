@@ -7,7 +7,7 @@ use futures_util::{
     future::BoxFuture,
     stream::{FuturesUnordered, SelectAll},
 };
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use turnwire::{
     CloseReason, Json, Request, RpcError, Transport,
@@ -15,7 +15,7 @@ use turnwire::{
     durable::wire,
     proto::{Malformed, Message},
     schema::ReadTextFileRequest,
-    transport::{Frame, FrameReader, Outbox},
+    transport::{Batch, Frame, FrameReader, Outbox},
 };
 
 use super::{
@@ -29,6 +29,8 @@ use crate::{
 };
 
 const MAX_CLIENTS: usize = 4096;
+/// How long a link past that limit has to introduce itself, and so to learn of it.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
 /// An agent that leaves this much of its input unread is ended.
 const MAX_UNREAD_BYTES: usize = 256 << 20;
 const PAUSE: Duration = Duration::from_millis(200);
@@ -86,7 +88,9 @@ impl KeeperOptions {
         let (mut links, mut last_client) = (SelectAll::<Frames<ClientId>>::new(), 0);
         let (mut arrived, mut from_agent) = (Some(first), Vec::new());
         loop {
-            if let Some(link) = arrived.take().filter(|_| driver.clients.len() < MAX_CLIENTS) {
+            if let Some(link) = arrived.take_if(|_| driver.clients.len() >= MAX_CLIENTS) {
+                tokio::spawn(timeout(REFUSAL_PATIENCE, turn_away(link)));
+            } else if let Some(link) = arrived.take() {
                 last_client += 1;
                 driver.clients.insert(last_client, Outbox::start_lean(link.writer));
                 links.push(frames(last_client, link.reader));
@@ -134,6 +138,17 @@ impl KeeperOptions {
                 outcome(&mut driver);
             }
         }
+    }
+}
+
+/// Answers the introduction, since a link that just closes looks like a keeper that is leaving.
+async fn turn_away(mut link: Transport) {
+    let (mut frames, mut refusal) = (Vec::new(), Batch::default());
+    _ = link.reader.read(&mut frames).await;
+    if let Some(Ok(Message::Request { id, .. })) = frames.into_iter().next().map(Message::parse) {
+        let why = "its keeper has 4,096 clients, and takes no more until one leaves";
+        refusal.response(&id, &Err(RpcError::internal(why)));
+        _ = link.writer.write(&refusal).await;
     }
 }
 
@@ -189,14 +204,15 @@ impl Driver {
 
     fn step(&mut self) {
         loop {
+            self.keeper.advance();
+            self.flush();
+            // After the flush, since an agent that is stuck may cause no further step.
             if self.agent.as_ref().is_some_and(|agent| agent.queued_bytes() > MAX_UNREAD_BYTES)
                 && self.keeper.agent.is_ready()
             {
                 self.keeper
                     .stop_agent(RpcError::internal("The agent left 256 MiB of input unread"));
             }
-            self.keeper.advance();
-            self.flush();
             let Some(first) = self.keeper.poll_effect() else { return };
             self.perform(first);
             while let Some(effect) = self.keeper.poll_effect() {

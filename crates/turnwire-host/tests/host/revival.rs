@@ -64,6 +64,21 @@ async fn a_replay_is_not_recorded_again_even_after_the_load_response() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_replay_that_never_ends_holds_the_prompt_for_10_s() {
+    let mut world = World::new();
+    world.agent_capabilities = json!({ "loadSession": true });
+    let (_editor, mut agent, _) = reviving(&mut world).await;
+    agent.serve("session/load", json!({})).await;
+    let mut tenths = 0;
+    while tokio::time::timeout(Duration::from_millis(100), agent.next()).await.is_err() {
+        agent.say("s1", "replayed late");
+        tenths += 1;
+        assert!(tenths <= 101, "the prompt still waits");
+    }
+    assert!(tenths >= 99, "{tenths}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_agent_that_ends_right_after_its_load_is_not_started_again() {
     let mut world = World::new();
     world.agent_capabilities = json!({ "loadSession": true });

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use turnwire::{
     Json, Transport,
-    transport::{FrameReader, Outbox},
+    transport::{Frame, FrameReader, Outbox},
 };
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -30,6 +30,11 @@ impl Peer {
     fn send(&self, mut message: Value) {
         message["jsonrpc"] = json!("2.0");
         _ = self.outbox.push(|batch| batch.push(Json::from(message).as_frame()));
+    }
+
+    /// Sends a frame as it is, which spares a large one the time of being serialised.
+    pub fn send_frame(&self, frame: &Frame) {
+        _ = self.outbox.push(|batch| batch.push(frame));
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> u64 {
