@@ -44,7 +44,10 @@ impl Shared {
                 let Some((call, secret)) = opened else { return reply(b"refused".into()).await };
                 let served = match &place {
                     Ok(_) => node.serve_call(call).await,
-                    Err(_) => Err(RpcError::internal("This node has 4,096 links open")),
+                    Err(_) => Err(super::refusal(format!(
+                        "Node {} has 4,096 links open, and takes no more until one closes",
+                        node.options.name
+                    ))),
                 };
                 let (result, link) =
                     served.map_or_else(|it| (Err(it), None), |it| (Ok(it.0), it.1));
