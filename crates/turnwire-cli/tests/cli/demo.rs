@@ -43,7 +43,7 @@ fn it_plans_reads_and_outlines_each_named_file_once() {
 fn it_outlines_32_files_at_most_and_says_so() {
     let sandbox = Sandbox::new();
     let names: Vec<_> = (1..=33).map(|number| format!("{number}.txt")).collect();
-    names.iter().for_each(|name| _ = sandbox.write(name, ""));
+    names.iter().for_each(|name| sandbox.write(name, ""));
     let outline = |count| sandbox.demo(&names[..count].join(" "), &[]).exits(0).stdout;
     let all = outline(32);
     assert_eq!(all.lines().count(), 32);
