@@ -11,7 +11,7 @@ const ESCAPE: u8 = 0x1b;
 const DECORATION_BYTES: usize = 4096;
 const SMALLEST_READ: usize = 2 << 10;
 const LARGEST_READ: usize = 256 << 10;
-const HUGE_FRAME: usize = 2 << 20;
+const HUGE_BYTES: usize = 2 << 20;
 
 /// A splitter for newline-delimited JSON. Any chunking of the same bytes gives the same frames, in
 /// linear time.
@@ -40,7 +40,7 @@ pub struct Framer {
     /// A stretch of that which is [plain](is_plain).
     plain: Range<usize>,
     /// The size of the frame that the buffer grew for, while more of its kind may follow.
-    huge_frame: usize,
+    huge_bytes: usize,
     max_frame_bytes: usize,
     /// Grows with the traffic, so that a quiet connection costs little.
     read_size: usize,
@@ -79,7 +79,7 @@ impl Framer {
             buffer: BytesMut::new(),
             searched: 0,
             plain: 0..0,
-            huge_frame: 0,
+            huge_bytes: 0,
             max_frame_bytes,
             read_size: SMALLEST_READ,
             largest_read: LARGEST_READ,
@@ -115,7 +115,7 @@ impl Framer {
             self.buffer.clear();
         }
         // Rewinding keeps the buffer in the cache; it works once all frames in it are dropped.
-        let wanted = self.read_size.max(self.huge_frame.saturating_sub(self.buffer.len()));
+        let wanted = self.read_size.max(self.huge_bytes.saturating_sub(self.buffer.len()));
         let rewound = self.buffer.try_reclaim(wanted);
         if !rewound && self.buffer.capacity() - self.buffer.len() < self.read_size / 4 {
             self.buffer.reserve(self.read_size);
@@ -181,14 +181,14 @@ impl Framer {
     /// well under way, which saves a page fault for every 4 KiB.
     #[inline]
     fn take_line(&mut self, length: usize) -> Bytes {
-        if length < self.huge_frame / 4 {
+        if length < self.huge_bytes / 4 {
             self.leave_buffer();
         }
         let line = self.buffer.split_to(length).freeze();
         // Copying a rest that is longer than the frame would take quadratic time.
         if length > (4 * self.largest_read).min(LARGEST_READ).max(self.buffer.len()) {
-            match length >= HUGE_FRAME && self.buffer.len() >= SMALLEST_READ {
-                true => self.huge_frame = self.huge_frame.max(length),
+            match length >= HUGE_BYTES && self.buffer.len() >= SMALLEST_READ {
+                true => self.huge_bytes = self.huge_bytes.max(length),
                 false => self.leave_buffer(),
             }
         }
@@ -196,7 +196,7 @@ impl Framer {
     }
 
     fn leave_buffer(&mut self) {
-        (self.buffer, self.huge_frame) = (BytesMut::from(&self.buffer[..]), 0);
+        (self.buffer, self.huge_bytes) = (BytesMut::from(&self.buffer[..]), 0);
     }
 
     fn fail(&mut self) -> FrameTooLarge {

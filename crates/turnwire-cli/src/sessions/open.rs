@@ -70,8 +70,11 @@ impl Wanted<'_> {
             let opened = match found {
                 Some(session) => self.resume(link, session, screen).await?,
                 None => {
-                    self.mention_namesake(&mut link, &cwd, screen).await;
-                    self.make(cwd, screen).await?
+                    let made = self.make(cwd.clone(), screen).await;
+                    if !matches!(made, Ok(None)) {
+                        self.mention_namesake(&mut link, &cwd, screen).await;
+                    }
+                    made?
                 }
             };
             if let Some(opened) = opened {
@@ -88,7 +91,7 @@ impl Wanted<'_> {
             let there = FindParams { session: name.into(), cwd: above.into(), name_only: true };
             if let Ok(Some(_)) = link.find(there).await {
                 return screen.warn(format_args!(
-                    "`{name}` is a new session here. To go on with the one above, give --cwd {}",
+                    "there is a session `{name}` in a folder above. To go on with that, give --cwd {}",
                     quoted(above)
                 ));
             }

@@ -56,9 +56,17 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         serde_json::Deserializer::from_str(&self.text[scalar.range()]).deserialize_any(visitor)
     }
 
+    /// A derived union would take a number for the index of a variant.
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.scanner.peek() {
+            b'"' => self.deserialize_any(visitor),
+            _ => Err(Error::custom("a tag is no string")),
+        }
+    }
+
     serde::forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
-        unit unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+        unit unit_struct newtype_struct seq tuple tuple_struct map struct enum ignored_any
     }
 }
 

@@ -54,6 +54,7 @@ fn unknown_kinds_fields_and_content_are_delivered_as_they_came() {
     let novelties = [
         (r#"{"sessionUpdate":"hologram", "depth":1.50}"#, UpdateKind::Unknown, false),
         (r#"{"sessionUpdate":7}"#, UpdateKind::Unknown, false),
+        (r#"{"sessionUpdate":1,"content":{"type":"text","text":"x"}}"#, UpdateKind::Unknown, false),
         ("null", UpdateKind::Unknown, false),
         (r#"{"sessionUpdate":"plan","entries":[],"mood":"calm"}"#, UpdateKind::Plan, true),
         (

@@ -15,10 +15,11 @@ use crate::panics::close_on_panic;
 
 /// How long a close waits for the last frames to be acknowledged, before the carrier may go.
 const LINGER: Duration = Duration::from_secs(5);
-/// A report may cost a request, so it waits this long for more frames, unless the sender needs it.
-const REPORT_DELAY: Duration = Duration::from_millis(200);
-/// With one part in this many of the window read and not reported, the sender needs it.
-const REPORT_SHARE: usize = 16;
+/// An acknowledgement may cost a request, so it waits this long for more frames. A frame that needs
+/// nearly all of the window waits with it.
+const ACK_DELAY: Duration = Duration::from_millis(200);
+/// It goes at once when it frees one part in this many of the window.
+const ACK_SHARE: usize = 16;
 
 /// Carries packets between two peers. It may reorder, delay and repeat them, but must not lose
 /// one: when it might have, it fails instead.
@@ -104,8 +105,9 @@ struct State {
     ready: Vec<Frame>,
     ready_bytes: usize,
     frames_read: u64,
-    unreported_frames: usize,
-    unreported_bytes: usize,
+    unacked_frames: usize,
+    unacked_bytes: usize,
+    is_closing: bool,
     /// Why nothing follows `ready`.
     input_end: Option<CloseReason>,
     /// Why nothing more can be sent.
@@ -166,28 +168,27 @@ impl<C: Carrier> Link<C> {
         })
     }
 
+    fn acknowledgement(&self) -> Packet {
+        let mut state = self.state.lock();
+        (state.unacked_frames, state.unacked_bytes) = (0, 0);
+        Packet::Ack { next: NonZeroU64::MIN.saturating_add(state.frames_read), limits: self.limits }
+    }
+
     async fn acknowledge(&self) {
-        loop {
-            let next = {
-                let mut state = self.state.lock();
-                (state.unreported_frames, state.unreported_bytes) = (0, 0);
-                NonZeroU64::MIN.saturating_add(state.frames_read)
-            };
-            if self.send(vec![Packet::Ack { next, limits: self.limits }]).await.is_err() {
-                return;
-            }
-            self.reading(|state| state.unreported_frames > 0).await;
+        while self.send(vec![self.acknowledgement()]).await.is_ok() {
+            self.until(|state| state.unacked_frames > 0).await;
             let is_needed = |state: &State| {
-                let (frames, bytes) = (state.unreported_frames, state.unreported_bytes);
-                state.input_end.is_some()
-                    || !self.limits.has_room(frames * REPORT_SHARE, bytes * REPORT_SHARE, 0)
+                let (frames, bytes) = (state.unacked_frames, state.unacked_bytes);
+                state.is_closing
+                    || state.input_end.is_some()
+                    || !self.limits.has_room(frames * ACK_SHARE, bytes * ACK_SHARE, 0)
             };
-            _ = timeout(REPORT_DELAY, self.reading(is_needed)).await;
+            _ = timeout(ACK_DELAY, self.until(is_needed)).await;
         }
     }
 
     /// Waits until `done` holds of what has been read.
-    async fn reading(&self, done: impl Fn(&State) -> bool) {
+    async fn until(&self, done: impl Fn(&State) -> bool) {
         while !done(&self.state.lock()) {
             self.to_acknowledge.notified().await;
         }
@@ -289,9 +290,8 @@ impl<C: Carrier> FrameReader for Reader<C> {
                 if fitting > 0 {
                     frames.extend(state.ready.drain(..fitting));
                     let left = state.ready.iter().map(|frame| frame.len()).sum();
-                    state.unreported_bytes +=
-                        std::mem::replace(&mut state.ready_bytes, left) - left;
-                    state.unreported_frames += fitting;
+                    state.unacked_bytes += std::mem::replace(&mut state.ready_bytes, left) - left;
+                    state.unacked_frames += fitting;
                     state.frames_read += fitting as u64;
                     self.link.to_acknowledge.notify_one();
                     return Ok(());
@@ -340,7 +340,9 @@ impl<C: Carrier> FrameWriter for Writer<C> {
     async fn close(&mut self) {
         let Some(envelope) = self.envelope.take() else { return };
         let end = async {
-            self.link.send(vec![envelope.end()]).await?;
+            // This end may be dropped next, and the peer's close waits for its acknowledgements.
+            self.link.state.lock().is_closing = true;
+            self.link.send(vec![self.link.acknowledgement(), envelope.end()]).await?;
             self.link.window(|window| window.is_idle()).await
         };
         _ = timeout(LINGER, end).await;

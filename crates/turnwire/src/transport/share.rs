@@ -2,34 +2,41 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tokio::{sync::Semaphore, task::yield_now};
+use tokio::{
+    sync::Semaphore,
+    task::{JoinHandle, yield_now},
+};
 
-/// For all together.
+/// What the streams divide among themselves.
 const BUDGET_BYTES: usize = 2 << 20;
-/// For each at least; and for a busy one, since each read costs every stage behind it a turn.
+/// The least that one gets.
 pub(super) const LEAN_BYTES: usize = 3 << 10;
+/// The least that a busy one gets, since each read wakes every stage behind it.
 const BUSY_BYTES: usize = 16 << 10;
+/// More busy ones than this take turns.
 const CROWD: usize = 16;
 
 static OPEN: AtomicUsize = AtomicUsize::new(0);
 static BUSY: AtomicUsize = AtomicUsize::new(0);
 static TURNS: Semaphore = Semaphore::const_new(4);
 
-/// One stream's part of the budget. Those with more to read divide it among themselves, so that a
-/// crowd of idle ones slows nobody.
+/// One stream's part of the budget. Busy ones, whose last read was full, divide it among themselves.
+/// A stalled one stays busy, as what it read is still held.
 pub(super) struct Share {
     is_busy: bool,
+    /// Kept, so that a cancelled read does not lose its place.
+    turn: Option<JoinHandle<()>>,
 }
 
 impl Share {
     pub fn new() -> Self {
         OPEN.fetch_add(1, Relaxed);
-        Self { is_busy: false }
+        Self { is_busy: false, turn: None }
     }
 
     /// How much to read now. In a crowd a few go at a time, so that their frames have left the
     /// process before the next ones are read.
-    pub async fn next_read(&self) -> usize {
+    pub async fn next_read(&mut self) -> usize {
         if !self.is_busy {
             return (BUDGET_BYTES / OPEN.load(Relaxed)).max(LEAN_BYTES);
         }
@@ -39,8 +46,9 @@ impl Share {
                 let _turn = TURNS.acquire().await;
                 yield_now().await;
             };
-            _ = tokio::spawn(turn).await;
+            _ = self.turn.get_or_insert_with(|| tokio::spawn(turn)).await;
         }
+        self.turn = None;
         (BUDGET_BYTES / BUSY.load(Relaxed)).max(BUSY_BYTES)
     }
 

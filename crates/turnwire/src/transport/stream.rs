@@ -17,8 +17,8 @@ impl Transport {
         Self::new(StreamReader::new(input), StreamWriter::new(output))
     }
 
-    /// The same for a program that may have a thousand of them: the more there are, the less each
-    /// reads at a time.
+    /// The same for a program that may have a thousand of them: the more that are busy, the less each
+    /// reads at a time, and a crowd takes turns.
     pub fn lean_stream(
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
@@ -50,7 +50,7 @@ impl<R: AsyncRead + Send + Unpin + 'static> FrameReader for StreamReader<R> {
             if let Some(reason) = &self.end {
                 return Err(reason.clone());
             }
-            if let Some(share) = &self.share {
+            if let Some(share) = &mut self.share {
                 self.framer.set_largest_read(share.next_read().await);
             }
             let mut room = self.framer.room();

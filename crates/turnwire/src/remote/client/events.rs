@@ -5,6 +5,8 @@ use std::{
     sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
+use bytes::Bytes;
+use encoding_rs::UTF_8;
 use futures_util::{StreamExt, stream::try_unfold};
 use reqwest::Response;
 use sse_stream::{Error, Sse, SseByteStream};
@@ -32,15 +34,24 @@ pub(super) async fn forward(
     receiver: &mpsc::Sender<Events>,
 ) -> Result<(), CloseReason> {
     let unfinished = &AtomicUsize::new(0);
-    let pieces = try_unfold(response, move |mut response| async move {
+    // The parser would stop at invalid UTF-8, where the standard asks for U+FFFD.
+    let start = (response, UTF_8.new_decoder_without_bom_handling());
+    let pieces = try_unfold(start, move |(mut response, mut decoder)| async move {
         if unfinished.load(Relaxed) > MAX_EVENT_BYTES {
             return Err(CloseReason::from(FrameTooLarge { limit: MAX_EVENT_BYTES }));
         }
         let piece = response.chunk().await.map_err(|error| caller.failure(error))?;
-        let size = piece.as_ref().map_or(0, |piece| piece.len());
-        unfinished.fetch_add(size, Relaxed);
-        bytes_read.fetch_add(size as u64, Relaxed);
-        Ok(piece.map(|piece| (piece, response)))
+        let Some(piece) = piece else { return Ok(None) };
+        bytes_read.fetch_add(piece.len() as u64, Relaxed);
+        // Comments between events add up to nothing.
+        match piece.ends_with(b"\n\n") || piece.ends_with(b"\n\r\n") {
+            true => unfinished.store(0, Relaxed),
+            false => _ = unfinished.fetch_add(piece.len(), Relaxed),
+        }
+        let room = decoder.max_utf8_buffer_length(piece.len()).expect("a piece is small");
+        let mut text = String::with_capacity(room);
+        _ = decoder.decode_to_string(&piece, &mut text, false);
+        Ok(Some((Bytes::from(text), (response, decoder))))
     });
     let events = SseByteStream::new(pieces).inspect(|_| unfinished.store(0, Relaxed));
     let mut events = events.ready_chunks(GATHERED).boxed();
@@ -55,10 +66,10 @@ pub(super) async fn forward(
     Ok(())
 }
 
-/// An event of another type, or without data, is a server's or a proxy's own.
+/// An event of another type is a server's or a proxy's own.
 fn message(event: Sse) -> Option<(Option<NonZeroU64>, Frame)> {
     let is_message = matches!(event.event.as_deref(), None | Some("" | "message"));
-    let data = event.data.filter(|data| is_message && !data.is_empty())?;
+    let data = event.data.filter(|_| is_message)?;
     Some((event.id.and_then(|id| id.parse().ok()), Frame::new(data)))
 }
 

@@ -180,6 +180,7 @@ impl Carrier for Link {
         for (id, frame) in self.next_events().await? {
             packets.push(match id {
                 Some(tseq) => Packet::Frame { tseq, frame },
+                None if frame.is_empty() => continue,
                 None => Packet::from_json(&frame)
                     .ok_or_else(|| CloseReason::Failed("an event has no number".into()))?,
             });
@@ -206,7 +207,7 @@ impl FrameReader for Plain {
                 .next_events()
                 .await
                 .inspect_err(|reason| self.end = Some(reason.clone()))?;
-            for (_, frame) in events {
+            for (_, frame) in events.into_iter().filter(|(_, frame)| !frame.is_empty()) {
                 if frame.len() > self.limit {
                     self.end = Some(FrameTooLarge { limit: self.limit }.into());
                     break;

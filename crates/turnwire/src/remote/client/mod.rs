@@ -170,14 +170,18 @@ impl Endpoint {
 
 /// We offer no extension or subprotocol, so the server may name none.
 fn accepts_websocket(response: &Response, key: &str) -> bool {
-    let value = |name| response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or("");
-    let has = |name, token| value(name).split(',').any(|it| it.trim().eq_ignore_ascii_case(token));
+    let headers = response.headers();
+    let has = |name, token| {
+        let lists = headers.get_all(name).iter().flat_map(|list| list.to_str());
+        lists.flat_map(|list| list.split(',')).any(|it| it.trim().eq_ignore_ascii_case(token))
+    };
+    let proof = handshake::derive_accept_key(key.as_bytes());
     response.status() == StatusCode::SWITCHING_PROTOCOLS
         && has(header::UPGRADE, "websocket")
         && has(header::CONNECTION, "upgrade")
-        && value(header::SEC_WEBSOCKET_ACCEPT) == handshake::derive_accept_key(key.as_bytes())
-        && value(header::SEC_WEBSOCKET_EXTENSIONS).is_empty()
-        && value(header::SEC_WEBSOCKET_PROTOCOL).is_empty()
+        && headers.get(header::SEC_WEBSOCKET_ACCEPT).is_some_and(|accept| *accept == proof)
+        && !headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS)
+        && !headers.contains_key(header::SEC_WEBSOCKET_PROTOCOL)
 }
 
 #[async_trait]

@@ -69,7 +69,7 @@ fn a_sessions_stream_that_ends_closes_the_connection() {
 
 /// The client's end, where a session's stream is made of these pieces.
 async fn fed(
-    pieces: impl Iterator<Item = String> + Clone + Send + Sync + 'static,
+    pieces: impl Iterator<Item = Vec<u8>> + Clone + Send + Sync + 'static,
 ) -> [Transport; 2] {
     let (mut near, far) = intercepted(Kind::Plain, move |request| {
         let pieces = futures_util::stream::iter(pieces.clone().map(Ok::<_, std::io::Error>));
@@ -82,11 +82,11 @@ async fn fed(
 
 #[test]
 fn events_are_read_in_every_form_that_the_standard_allows() {
-    let stream = "\u{feff}data:[1]\n\n: a comment\r\nretry: 5\r\n\r\nevent: ping\ndata: 0\n\ndata\n\n\
+    let stream = b"\xef\xbb\xbfdata:[\xc3\xa9\xff]\n\n: a comment\r\nretry: 5\r\n\r\nevent: ping\ndata: 0\n\ndata\n\n\
                   event: message\rdata: [2,\rdata: 3]\r\rdata: [4]\r\nid: x\r\n\r\ndata: [\"cut";
     on_threads(async {
-        let [mut near, _far] = fed(stream.chars().map(String::from)).await;
-        assert_eq!(read(&mut near, 3).await, ["[1]", "[2,\t3]", "[4]"]);
+        let [mut near, _far] = fed(stream.iter().map(|byte| vec![*byte])).await;
+        assert_eq!(read(&mut near, 3).await, ["[é\u{fffd}]", "[2,\t3]", "[4]"]);
         assert!(end_of(&mut near).await.to_string().contains("ended a session's stream"));
     });
 }
@@ -95,7 +95,7 @@ fn events_are_read_in_every_form_that_the_standard_allows() {
 fn an_endless_event_closes_the_connection() {
     on_threads(async {
         let line = format!("data: {}\n", "x".repeat(1 << 20));
-        let [mut near, _far] = fed(std::iter::repeat(line)).await;
+        let [mut near, _far] = fed(std::iter::repeat(line.into_bytes())).await;
         assert!(matches!(end_of(&mut near).await, CloseReason::FrameTooLarge(_)));
     });
 }

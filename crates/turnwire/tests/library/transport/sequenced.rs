@@ -101,6 +101,21 @@ fn frames_that_come_close_together_share_a_report_and_a_close_waits_for_none() {
 }
 
 #[test]
+fn an_end_that_reads_and_leaves_does_not_keep_the_other_waiting() {
+    on_virtual_time(async {
+        let (mut near, mut far) = sequenced(Delaying::pair(|_| vec![0]), Default::default());
+        settle().await;
+        near.writer.write(&batch("{}")).await.unwrap();
+        far.reader.read(&mut Vec::new()).await.unwrap();
+        far.writer.close().await;
+        drop(far);
+        let closing = Instant::now();
+        near.writer.close().await;
+        assert!(closing.elapsed() < Duration::from_millis(10));
+    });
+}
+
+#[test]
 fn a_frame_past_the_frame_limit_closes_after_those_before_it() {
     on_virtual_time(async {
         for (mut near, mut far) in [unruly(7, Default::default()), Transport::pair()] {
