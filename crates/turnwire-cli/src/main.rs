@@ -45,8 +45,12 @@ fn execute(arguments: Arguments) -> anyhow::Result<Status> {
     start_logging()?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     #[cfg(target_env = "gnu")]
-    if matches!(arguments.command, Command::Keeper | Command::Serve(_) | Command::Acp(_)) {
-        memory::return_when_quiet(&mut runtime);
+    match arguments.command {
+        Command::Keeper | Command::Serve(_) | Command::Acp(_) => {
+            memory::return_when_quiet(&mut runtime)
+        }
+        Command::Run(_) => memory::keep_for_reuse(),
+        _ => {}
     }
     let runtime = runtime.enable_all().build()?;
     // As a task, since waking a runtime's main future costs a system call.

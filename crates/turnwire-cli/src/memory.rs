@@ -1,26 +1,50 @@
-//! Gives the memory of a busy spell back, which glibc would keep for as long as the process lives.
+//! When memory goes back to the system, under glibc.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use tokio::runtime::Builder;
 
 /// A thread for blocking work ends this long after the last of it, so an idle process needs no timer.
 const QUIET: Duration = Duration::from_secs(2);
 
-const SETTINGS: [(libc::c_int, libc::c_int); 3] = [
-    // Only the first arena can be trimmed to its end.
-    (libc::M_ARENA_MAX, 1),
-    // The buffer of a large frame goes back as soon as it is freed.
-    (libc::M_MMAP_THRESHOLD, 4 << 20),
-    (libc::M_TRIM_THRESHOLD, 16 << 20),
-];
+/// For a command that streams and exits: a large frame's memory is used again, not faulted in anew.
+pub fn keep_for_reuse() {
+    tune(&[(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 64 << 20)]);
+}
 
 #[allow(unsafe_code)]
-pub fn return_when_quiet(runtime: &mut Builder) {
-    for (setting, value) in SETTINGS {
+fn tune(settings: &[(libc::c_int, libc::c_int)]) {
+    for &(setting, value) in settings {
         // SAFETY: it takes any numbers, and no other thread runs yet.
         unsafe { libc::mallopt(setting, value) };
     }
-    // SAFETY: it has no precondition.
-    runtime.thread_keep_alive(QUIET).on_thread_stop(|| _ = unsafe { libc::malloc_trim(0) });
+}
+
+/// For one that lives long, and is mostly idle.
+#[allow(unsafe_code)]
+pub fn return_when_quiet(runtime: &mut Builder) {
+    tune(&[
+        // Only the first arena can be trimmed to its end.
+        (libc::M_ARENA_MAX, 1),
+        // The buffer of a large frame goes back as soon as it is freed.
+        (libc::M_MMAP_THRESHOLD, 4 << 20),
+        (libc::M_TRIM_THRESHOLD, 16 << 20),
+    ]);
+    runtime.thread_keep_alive(QUIET).on_thread_stop(|| {
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        // SAFETY: it has no precondition.
+        unsafe { libc::malloc_trim(0) };
+        for code in maps.lines().filter_map(mapped_code) {
+            // SAFETY: nothing writes to code, so each page comes back from its file as it was.
+            unsafe { libc::madvise(code.start as _, code.len(), libc::MADV_DONTNEED) };
+        }
+    });
+}
+
+/// The addresses in a line of the memory map, if they are a file's code. Once let go, its pages are
+/// plain cache, which the kernel gives up before any that are mapped.
+fn mapped_code(line: &str) -> Option<Range<usize>> {
+    let (start, end) =
+        line.split_once(" r-xp ").filter(|it| it.1.contains(" /"))?.0.split_once('-')?;
+    Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
 }

@@ -154,6 +154,17 @@ fn a_state_folder_too_long_for_sqlite_is_refused_with_the_limit() {
 fn an_idle_keeper_gives_back_the_memory_of_large_frames() {
     let machine = Machine::new();
     let session = machine.demo_session("large", "stream 3 10000000");
-    let kibibytes = || crate::machine::own_kibibytes(machine.keeper(&session).pid);
-    crate::support::until(|| kibibytes() < 5 << 10, || format!("{} KiB", kibibytes()));
+    let keeper = machine.keeper(&session).pid;
+    let sizes = || [crate::machine::kibibytes(keeper, "RssAnon:"), code_kibibytes(keeper)];
+    until(|| matches!(sizes(), [..5120, ..8192]), || format!("{:?} KiB", sizes()));
+    assert_has(&machine.ok(&["run", "--session", "large", "stream 1 10"]).stdout, "0000000000");
+    assert_eq!(machine.keeper(&session).pid, keeper);
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn code_kibibytes(pid: u32) -> usize {
+    let maps = fs::read_to_string(format!("/proc/{pid}/smaps")).unwrap();
+    let resident =
+        |map: &str| map.split("Rss:").nth(1)?.split_whitespace().next()?.parse::<usize>().ok();
+    maps.split(" r-xp ").skip(1).map(|map| resident(map).unwrap()).sum()
 }

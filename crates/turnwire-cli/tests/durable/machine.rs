@@ -174,10 +174,10 @@ pub fn is_running(process: &Process) -> bool {
     Process::find(process.pid).as_ref() == Some(process)
 }
 
-/// The memory that a process shares with no other.
-pub fn own_kibibytes(pid: u32) -> usize {
+/// A figure of a process's memory. `RssAnon:` is what it shares with no other.
+pub fn kibibytes(pid: u32, name: &str) -> usize {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 /// Spares a process that merely has the same id.

@@ -21,7 +21,7 @@ use serde_json::json;
 
 use crate::{
     editor::Editor,
-    machine::{Machine, own_kibibytes, signal},
+    machine::{Machine, kibibytes, signal},
     support::{Launch, Running, until},
 };
 
@@ -186,7 +186,7 @@ impl Soak {
                 2 => self.servers[1].kill_and_restart(&self.machine),
                 server => self.servers[server].cut(),
             }
-            memory.push(own_kibibytes(self.servers[0].pid()));
+            memory.push(kibibytes(self.servers[0].pid(), "RssAnon:"));
         }
         memory
     }
