@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use turnwire::Client;
 use turnwire_bench::workload::{Route, Workload, mebibytes, peak_mebibytes};
 
-use crate::{contenders::library, home::Home, report::Report, streams::LARGE};
+use crate::{contenders::library, home::Home, report::Report, streams::LARGE, trip};
 
 pub fn measure(report: &Report, turnwire: &Path) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -18,6 +18,7 @@ pub fn measure(report: &Report, turnwire: &Path) -> anyhow::Result<()> {
     report.fact("a 2 GiB stream whose consumer pauses for 2 s", paused)?;
     report.fact("an idle keeper and an idle server", || idle(&home()?))?;
     report.fact("a keeper with a 1 GiB journal", || large_journal(&home()?))?;
+    report.fact("a token's trip through `acp`", || runtime.block_on(trip::measure(&home()?)))?;
     report.fact("a one-chunk turn through `acp`", || runtime.block_on(round_trip(&home()?)))
 }
 
@@ -39,9 +40,7 @@ fn idle(home: &Home) -> anyhow::Result<String> {
     std::thread::sleep(Duration::from_secs(5));
     let [keeper, server] = processes.map(|process| {
         let (own, resident) = (mebibytes(process, "RssAnon:")?, mebibytes(process, "VmRSS:")?);
-        anyhow::Ok(format!(
-            "{own:.1} MiB of its own, and {resident:.1} with the program's shared pages"
-        ))
+        anyhow::Ok(format!("{resident:.1} MiB resident, {own:.1} of it its own"))
     });
     let milliseconds = 10 * (ticks()? - before);
     Ok(format!("keeper: {}; server: {}; {milliseconds} ms of CPU in 5 s", keeper?, server?))
@@ -96,7 +95,9 @@ async fn round_trip(home: &Home) -> anyhow::Result<String> {
         ensure!(session.prompt("stream 1 10").await?.text().await?.0 == "0000000000");
         times.push(started.elapsed());
     }
-    times.sort();
     client.close().await;
-    Ok(format!("{:.2} ms from prompt to response, with its syncs", times[250].as_secs_f64() * 1e3))
+    Ok(format!(
+        "{:.2} ms from prompt to response, with its syncs",
+        trip::median_milliseconds(times)
+    ))
 }

@@ -16,6 +16,7 @@ mod sdk;
 mod ssh_config;
 mod start;
 mod streams;
+mod trip;
 mod untuned;
 
 use std::path::PathBuf;
@@ -64,6 +65,8 @@ enum Part {
     SdkServer,
     #[command(hide = true)]
     Player { script: PathBuf },
+    #[command(hide = true)]
+    Clock,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -97,6 +100,7 @@ async fn play(part: Part) -> anyhow::Result<()> {
         Part::SdkAgent => sdk::agent().await,
         Part::SdkServer => sdk::server().await,
         Part::Player { script } => player::play(&script),
+        Part::Clock => Ok(turnwire::agent::serve_stdio(trip::Clock).await?),
         Part::SdkClient { task } => {
             let (workload, route) = read(task)?;
             workload.pin()?;
