@@ -19,8 +19,9 @@ use super::{
 };
 use crate::{Visitor, gateway::Operation, host::Sessions, keeper::Introduction, tokens::Claims};
 
-/// Calls that are being served, and the links that they opened. More are refused.
-const MAX_CALLS: usize = 4096;
+/// Calls that are being served, and the links that they opened. More are refused, since NATS's work
+/// grows with the square of the links.
+const MAX_CALLS: usize = 1024;
 
 /// The rules of a link to one of this node's keepers.
 pub(super) struct Guard {
@@ -45,7 +46,7 @@ impl Shared {
                 let served = match &place {
                     Ok(_) => node.serve_call(call).await,
                     Err(_) => Err(super::refusal(format!(
-                        "Node {} has 4,096 links open, and takes no more until one closes",
+                        "Node {} has 1,024 links open, and takes no more until one closes",
                         node.options.name
                     ))),
                 };

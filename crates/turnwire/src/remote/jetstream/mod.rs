@@ -111,6 +111,7 @@ impl JetStream {
             ack_policy: AckPolicy::Explicit,
             ack_wait: REDELIVER_AFTER,
             inactive_threshold: PATIENCE,
+            memory_storage: true,
             ..push::Config::default()
         };
         let consumer = context.create_consumer_on_stream(config, STREAM).await.map_err(failed)?;
