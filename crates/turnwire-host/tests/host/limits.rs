@@ -48,7 +48,6 @@ async fn the_session_after_1024_is_refused() {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "a debug build takes 8 s to read that much"]
 async fn an_agent_that_leaves_256_mib_unread_is_ended() {
     let mut world = World::new();
     let (mut editor, mut agent) = world.session().await;
