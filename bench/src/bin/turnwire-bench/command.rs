@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use turnwire::schema::SessionUpdate;
-use turnwire_bench::workload::{Sample, Tally, Workload};
+use turnwire_bench::workload::{Sample, Tally, Workload, part};
 
 use crate::{ROOT, home::Home};
 
@@ -50,6 +50,12 @@ pub fn run_expecting(turnwire: &Path, agent: &[&str], text: &str) -> anyhow::Res
     command.args(["run", "go"]).args(agent).stderr(Stdio::null());
     let (sample, output) = time(command, text.len() + 1)?;
     ensure!(output.trim_ascii_end() == text.trim_ascii_end().as_bytes(), "`run` gave another text");
+    Ok(sample)
+}
+
+pub fn relay(script: &Path, frames: &str) -> anyhow::Result<Sample> {
+    let (sample, output) = time(part(&["relay", &script.to_string_lossy()])?, frames.len() + 300)?;
+    ensure!(output.starts_with(frames.as_bytes()), "the relay gave other bytes");
     Ok(sample)
 }
 

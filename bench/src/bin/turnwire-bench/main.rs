@@ -66,6 +66,8 @@ enum Part {
     #[command(hide = true)]
     Player { script: PathBuf },
     #[command(hide = true)]
+    Relay { script: PathBuf },
+    #[command(hide = true)]
     Clock,
 }
 
@@ -100,6 +102,7 @@ async fn play(part: Part) -> anyhow::Result<()> {
         Part::SdkAgent => sdk::agent().await,
         Part::SdkServer => sdk::server().await,
         Part::Player { script } => player::play(&script),
+        Part::Relay { script } => player::relay(&script),
         Part::Clock => Ok(turnwire::agent::serve_stdio(trip::Clock).await?),
         Part::SdkClient { task } => {
             let (workload, route) = read(task)?;

@@ -11,12 +11,13 @@ use std::{
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
-use turnwire_bench::workload::{Route, Sample};
+use turnwire_bench::workload::{Route, Sample, part};
 
 pub const SESSION: &str = "0d4f5e0c-3a52-4c1e-9f6b-7a1c2b3d4e5f";
+const PROMPT: &[u8] = b"{\"method\":\"session/prompt\"}\n";
 
 pub fn play(script: &Path) -> anyhow::Result<()> {
-    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut output = standard_output()?;
     for line in io::stdin().lines() {
         let request: Value = serde_json::from_str(&line?)?;
         let result = match request["method"].as_str() {
@@ -47,13 +48,32 @@ pub fn bare_pipe(player: &Route, bytes: usize) -> anyhow::Result<Sample> {
     input.write_all(b"{\"method\":\"initialize\"}\n")?;
     ensure!(output.read(&mut buffer)? > 0, "the player ended");
     let started = Instant::now();
-    input.write_all(b"{\"method\":\"session/prompt\"}\n")?;
+    input.write_all(PROMPT)?;
     while read <= bytes {
         read += Some(output.read(&mut buffer)?).filter(|it| *it > 0).context("the player ended")?;
     }
     let sample = Sample::of(started.elapsed().as_secs_f64());
     drop(input);
     Ok(agent.wait().map(|_| sample)?)
+}
+
+/// Only passes a player's turn on to standard output, where `run --json` would print it.
+pub fn relay(script: &Path) -> anyhow::Result<()> {
+    let mut player = part(&["player", &script.to_string_lossy()])?;
+    let mut player = player.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let (mut turn, mut output) = (player.stdout.take().context("no pipe")?, standard_output()?);
+    [turn.as_fd(), output.as_fd()].into_iter().for_each(turnwire::transport::widen_pipe);
+    player.stdin.take().context("no pipe")?.write_all(PROMPT)?;
+    // By hand, as `io::copy` would have the kernel move the bytes unseen.
+    let mut buffer = vec![1; 256 << 10];
+    while let size @ 1.. = turn.read(&mut buffer)? {
+        output.write_all(&buffer[..size])?;
+    }
+    Ok(player.wait().map(drop)?)
+}
+
+fn standard_output() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }
 
 /// Writes the bytes to a file, with a sync after each MiB.

@@ -21,8 +21,9 @@ pub fn compare(report: &Report, turnwire: &Path, recordings: &[PathBuf]) -> anyh
         "Rust SDK, per second",
         "library",
         "`run`",
-        "`run --json`",
         "bare pipe",
+        "`run --json`",
+        "bare relay",
         "`acp`",
         "bare disk",
     ];
@@ -54,12 +55,13 @@ fn row(
     let agent = ["--", &program.to_string_lossy(), "player", &script.to_string_lossy()];
     let player =
         Route { words: agent[1..].iter().map(|it| it.to_string()).collect(), ..Route::default() };
-    let runs: [Run; 7] = [
+    let runs: [Run; 8] = [
         Box::new(|| sdk(workload, &player)),
         Box::new(|| library(workload, &player)),
         Box::new(|| command::run_expecting(turnwire, &agent, &text)),
-        Box::new(|| command::run(turnwire, workload, &agent, true)),
         Box::new(|| bare_pipe(&player, frames.len())),
+        Box::new(|| command::run(turnwire, workload, &agent, true)),
+        Box::new(|| command::relay(&script, &frames)),
         Box::new(|| durable(turnwire, workload, &agent)),
         Box::new(|| bare_disk(frames.as_bytes(), home.path())),
     ];
