@@ -67,6 +67,12 @@ impl Launcher for Processes {
     ) -> Result<(Transport, Option<u32>), String> {
         start(launch, environment).map_err(|error| format!("{error:#}"))
     }
+
+    fn check_directory(&self, cwd: &str) -> Result<(), String> {
+        let missing =
+            || format!("The host has no directory {cwd}. Give one that it has with --cwd");
+        Path::new(cwd).is_dir().then_some(()).ok_or_else(missing)
+    }
 }
 
 fn start(launch: &Launch, environment: &Environment) -> anyhow::Result<(Transport, Option<u32>)> {

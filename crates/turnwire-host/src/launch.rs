@@ -36,6 +36,11 @@ pub trait Launcher: Send + Sync + 'static {
         launch: &Launch,
         environment: &Environment,
     ) -> Result<(Transport, Option<u32>), String>;
+
+    /// Whether a new session may have this directory. By default any may.
+    fn check_directory(&self, _cwd: &str) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 /// A function that makes an [`Agent`] runs it in this process.

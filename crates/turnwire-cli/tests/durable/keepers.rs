@@ -168,3 +168,14 @@ fn code_kibibytes(pid: u32) -> usize {
         |map: &str| map.split("Rss:").nth(1)?.split_whitespace().next()?.parse::<usize>().ok();
     maps.split(" r-xp ").skip(1).map(|map| resident(map).unwrap()).sum()
 }
+
+#[test]
+fn a_new_session_is_refused_a_directory_that_is_missing() {
+    let machine = Machine::new();
+    let mut editor = machine.demo_editor();
+    let new =
+        editor.begin("session/new", json!({ "cwd": machine.cwd().join("x"), "mcpServers": [] }));
+    assert_has(&editor.error(new), "has no directory");
+    let session = editor.open();
+    editor.turn(&session, "hello");
+}

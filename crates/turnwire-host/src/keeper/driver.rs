@@ -166,10 +166,22 @@ impl Driver {
                 let messages = frames
                     .into_iter()
                     .flat_map(|frame| Message::parse_with_depth(frame, wire::MAX_DEPTH));
-                messages.for_each(|message| self.keeper.handle_client(client, message));
+                messages.for_each(|message| self.handle_message(client, message));
             }
             _ => self.disconnect(client),
         }
+    }
+
+    /// Some agents take any directory, and make it with their first write.
+    fn handle_message(&mut self, client: ClientId, message: Message) {
+        if let Message::Request { id, method, params } = &message
+            && method == "session/new"
+            && let Some(cwd) = params.get_text("cwd")
+            && let Err(why) = self.parts.launcher.check_directory(&cwd)
+        {
+            return self.keeper.respond(client, id, &Err(RpcError::invalid_params(why)));
+        }
+        self.keeper.handle_client(client, message);
     }
 
     fn disconnect(&mut self, client: ClientId) {
