@@ -114,6 +114,9 @@ pub fn explain(error: turnwire::Error, agent: &AgentSpec) -> anyhow::Error {
     if program.contains(' ') {
         return anyhow!("{error}. Give the program and its arguments as separate words");
     }
+    if program.contains('=') {
+        return anyhow!("{error}. An agent's variables go in its `env` in config.toml");
+    }
     // The error names the agent already.
     if agent.words[0].as_encoded_bytes().ends_with(agent.name.as_bytes()) {
         return error.into();
@@ -127,6 +130,7 @@ fn missing(program: &str) -> Option<anyhow::Error> {
     let system = rustix::system::uname();
     let machine = system.nodename().to_string_lossy();
     Some(anyhow!(
-        "`{program}` is not on the PATH of {machine}. Install it there: npm install -g {package}"
+        "`{program}` is not on the PATH of {machine}. Install it there (npm install -g {package}), \
+         or give its full path in config.toml"
     ))
 }

@@ -53,12 +53,22 @@ fn advise(error: &mut clap::Error) {
         (Some("log" | "attach" | "cancel" | "stop" | "rm"), "--session") => {
             &["give the session's name without --session"]
         }
+        (Some("log"), "--timeout") => {
+            &["to stop waiting and leave the turn: timeout SECS turnwire log ..."]
+        }
+        (Some("serve"), "--port" | "--host") => {
+            &["give the address whole: --listen 127.0.0.1:7420"]
+        }
+        (Some("node"), _) if std::env::args_os().nth(2).is_some_and(|it| it == "drain") => {
+            &["it takes no name: run it on the node"]
+        }
         _ if error.get(ContextKind::SuggestedArg).is_some() => &[],
         (Some("run"), _) => &[
             "quote the prompt as one argument; if it starts with `-`, give it on standard input",
             "an agent's command goes last, after `--`",
         ],
-        _ => return,
+        (Some("serve" | "acp"), _) => &["an agent's command goes last, after `--`"],
+        _ => &[],
     };
     if !tips.is_empty() {
         error.remove(ContextKind::SuggestedArg);
@@ -124,7 +134,7 @@ pub struct RunOptions {
     /// Let the agent use files and run commands through turnwire. Writes and commands need approval
     #[arg(long)]
     pub client_tools: bool,
-    /// Choose one of the agent's modes
+    /// Choose one of the agent's modes. A durable session keeps it for later turns
     #[arg(long, value_name = "ID")]
     pub mode: Option<String>,
     /// Set one of the agent's options, such as its model. May be repeated
@@ -157,7 +167,7 @@ impl RunOptions {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Approve {
-    /// Reject everything
+    /// Reject every request. In some modes an agent acts without asking
     None,
     /// Allow tool calls that read or search
     Reads,

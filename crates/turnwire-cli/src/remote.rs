@@ -83,7 +83,6 @@ impl HostChoice {
             return Err(Usage("--node needs --host with a server of the cluster".into()).into());
         }
         let Some(url) = self.url() else { return Ok(None) };
-        let usage = |error: turnwire::CloseReason| Usage(format!("--host: {error}"));
         let name = agent.and_then(|agent| agent.name.as_deref());
         let command = agent
             .iter()
@@ -96,6 +95,7 @@ impl HostChoice {
             arguments
                 .extend((!command.is_empty()).then(|| "--".to_owned()).into_iter().chain(command));
             arguments.extend_from_slice(after_agent);
+            let usage = |error| Usage(format!("--host: {error}. A directory goes in --cwd"));
             let ssh = Ssh::new(url).map_err(usage)?.program(ssh_program()?).arguments(arguments);
             return Ok(Some(Remote::Ssh(
                 self.remote_command.iter().fold(ssh, Ssh::remote_command),
@@ -108,7 +108,10 @@ impl HostChoice {
             .into());
         }
         let endpoint = Endpoint::new(url).map_err(|_| {
-            Usage(format!("--host: `{url}` is no URL that starts with ssh://, ws://, wss://, http:// or https://"))
+            let guess =
+                if url.contains("://") { String::new() } else { format!(". Try ssh://{url}") };
+            let schemes = "ssh://, ws://, wss://, http:// or https://";
+            Usage(format!("--host: `{url}` is no URL that starts with {schemes}{guess}"))
         })?;
         let endpoint = self.protect(endpoint);
         let mut endpoint =

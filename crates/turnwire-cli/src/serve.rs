@@ -168,7 +168,9 @@ async fn bind(options: &Options) -> anyhow::Result<Option<TcpListener>> {
         )));
     }
     let listener = TcpListener::bind(address).await;
-    listener.map(Some).with_context(|| format!("could not listen on {address}"))
+    listener
+        .map(Some)
+        .with_context(|| format!("could not listen on {address} (--listen sets the address)"))
 }
 
 /// A token goes only to a terminal, never to a log.

@@ -39,7 +39,8 @@ impl Draft {
         };
         if text.trim().is_empty() {
             return Err(Usage(
-                "the prompt is empty. Give it as an argument, or on standard input".into(),
+                "the prompt is empty. Give it as an argument before any `--`, or on standard input"
+                    .into(),
             ));
         }
         Ok(Self { text, attachments })

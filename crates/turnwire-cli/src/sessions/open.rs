@@ -1,7 +1,5 @@
 //! From a name to a session that is ready for its prompt.
 
-use std::path::Path;
-
 use anyhow::{Context, bail};
 use turnwire::{
     Json,
@@ -27,6 +25,8 @@ use crate::{
 
 /// Each further attempt means that another command made or removed the session just then.
 const MAX_ATTEMPTS: usize = 5;
+/// A shorter name may begin an id by chance.
+const MIN_ID_START: usize = 6;
 
 /// Which session is wanted, and what it takes to make it.
 pub struct Wanted<'a> {
@@ -70,10 +70,12 @@ impl Wanted<'_> {
             let opened = match found {
                 Some(session) => self.resume(link, session, screen).await?,
                 None => {
-                    let made = self.make(cwd.clone(), screen).await;
-                    if !matches!(made, Ok(None)) {
-                        self.mention_namesake(&mut link, &cwd, screen).await;
-                    }
+                    let namesake = self.namesake(&mut link).await;
+                    let made = self.make(cwd, screen).await;
+                    namesake
+                        .filter(|_| !matches!(made, Ok(None)))
+                        .into_iter()
+                        .for_each(|it| screen.warn(it));
                     made?
                 }
             };
@@ -84,18 +86,18 @@ impl Wanted<'_> {
         bail!("other commands keep making and removing that session; try again")
     }
 
-    /// Whoever has gone into a subfolder may take the new session for the project's.
-    async fn mention_namesake(&self, link: &mut Link, cwd: &str, screen: &mut Screen) {
-        let Some(name) = self.name else { return };
-        for above in Path::new(cwd).ancestors().skip(1).filter_map(Path::to_str) {
-            let there = FindParams { session: name.into(), cwd: above.into(), name_only: true };
-            if let Ok(Some(_)) = link.find(there).await {
-                return screen.warn(format_args!(
-                    "there is a session `{name}` in a folder above. To go on with that, give --cwd {}",
-                    quoted(above)
-                ));
-            }
-        }
+    /// A warning, if the user may take a new session for one that exists.
+    async fn namesake(&self, link: &mut Link) -> Option<String> {
+        let name = self.name?;
+        let is_meant = |it: &Listing| {
+            it.name.as_deref() == Some(name)
+                || (name.len() >= MIN_ID_START && it.session_id.starts_with(name))
+        };
+        let Listing { session_id, cwd, .. } = link.list().await.ok()?.into_iter().find(is_meant)?;
+        Some(format!(
+            "`{name}` is a new session here. To go on with the one in {cwd}, give --session {}",
+            quoted(&session_id)
+        ))
     }
 
     /// `None` if it has just gone.

@@ -38,7 +38,7 @@ impl Permission {
         let choice = resolution.choice.as_ref();
         let chosen = self.options.iter().find(|option| Some(&option.option_id) == choice);
         let why = match resolution.by.as_str() {
-            "policy" => self.reason.unwrap_or("by --approve"),
+            "policy" => self.reason.unwrap_or("by its prompt's policy"),
             "client" | "declined" => "",
             _ => "the request was withdrawn",
         };

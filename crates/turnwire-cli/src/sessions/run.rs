@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+use tokio::sync::oneshot;
 use turnwire::{
     Json,
     durable::{
@@ -31,7 +32,7 @@ use crate::{
     interrupt::Interrupts,
     prompt::Draft,
     remote::HostChoice,
-    render::{self, Ending, Screen},
+    render::{Ending, Screen},
 };
 
 /// How far the turn is read ahead, to see whether another client answers, while a person decides.
@@ -48,9 +49,13 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
     let draft = Draft::read(options.prompt.as_deref(), &options.attach)?;
     let mut screen = Screen::new(options.json, options.verbose)?;
     let interrupts = Interrupts::listen_for_ctrl_c(options.timeout)?;
-    let sent = OnceLock::new();
+    let (sent, (give_up, given_up)) = (OnceLock::new(), oneshot::channel());
     let work = async {
-        let outcome = complete(&wanted, draft, &sent, &interrupts, &mut screen).await;
+        let outcome = tokio::select! {
+            biased;
+            outcome = complete(&wanted, draft, &sent, &interrupts, &mut screen) => outcome,
+            Ok(error) = given_up => Err(error),
+        };
         interrupts.turn_ended();
         let status = outcome.unwrap_or_else(|error| {
             let status = Status::from(&error);
@@ -65,7 +70,9 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
         let Some(sent) = sent.get() else { return };
         let stopped = tokio::time::timeout(STOP_PATIENCE, sent.stop_agent()).await;
         if let Err(error) = stopped.unwrap_or_else(|_| Err(anyhow!("the host did not answer"))) {
-            render::report(&error.context("the turn may still be running"));
+            let name = quoted(&sent.session.session_id) + &options.host.suffix();
+            _ = give_up
+                .send(error.context(format!("the turn may go on until `turnwire cancel {name}`")));
         }
     };
     interrupts.supervise(end_agent, work).await.context("could not write the output")

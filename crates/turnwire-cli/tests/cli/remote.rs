@@ -125,3 +125,18 @@ fn a_server_says_at_once_that_its_agent_is_missing() {
         assert_eq!(server.exits(2).stderr.contains("there is no program"), is_missing, "{agent}");
     }
 }
+
+#[test]
+fn json_ends_with_an_error_when_the_host_is_out_of_reach_at_ctrl_c() {
+    let Pair { _server: server, host, client, url } = Pair::new("ws", &["--agent", "demo"]);
+    let token = host.ok(&["token", "create"]).stdout;
+    let id = host.demo_session("a", "hello");
+    let mut run = client.turnwire(&["run", "--json", "--session", &id, "--host", &url]);
+    let run = run.arg(crate::sessions::ENDLESS).env("TURNWIRE_TOKEN", token).start();
+    host.await_state(&id, "running");
+    drop(server);
+    run.signal(rustix::process::Signal::INT);
+    let finished = run.finish().exits(130);
+    assert_eq!(finished.events().last().unwrap()["type"], "error");
+    assert_has(&finished.stderr, &format!("turnwire cancel {id} --host {url}"));
+}

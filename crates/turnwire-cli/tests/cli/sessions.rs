@@ -28,13 +28,13 @@ fn a_later_run_needs_no_agent_and_prints_only_its_own_turn() {
 }
 
 #[test]
-fn a_name_that_is_new_only_in_a_subfolder_is_pointed_out() {
+fn a_new_session_that_looks_like_another_is_pointed_out() {
     let machine = Machine::new();
-    std::fs::create_dir_all(machine.cwd().join("x/y")).unwrap();
-    machine.demo_session("a", "hello");
-    let run =
-        |name| machine.ok(&["run", "--session", name, "--agent", "demo", "--cwd", "x/y", "hi"]);
-    assert_has(&run("a").stderr, &format!("--cwd {}", machine.cwd().display()));
+    std::fs::create_dir(machine.cwd().join("x")).unwrap();
+    let id = machine.demo_session("a", "hello");
+    let run = |name| machine.ok(&["run", "--session", name, "--agent", "demo", "--cwd", "x", "hi"]);
+    assert_has(&run("a").stderr, &format!("--session {id}"));
+    assert_has(&run(&id[..8]).stderr, &format!("--session {id}"));
     assert_eq!([run("a").stderr, run("b").stderr], ["", ""]);
 }
 

@@ -106,7 +106,10 @@ impl Bus {
         let sessions: Vec<_> =
             sessions.filter(|it| it.is_unreachable && it.node.as_deref() == Some(name)).collect();
         if nodes.is_empty() && sessions.is_empty() {
-            return Err(format!("no lost node is named `{name}`").into());
+            return Err(format!(
+                "no lost node is named `{name}`; a live one must stop first. See `turnwire node ls`"
+            )
+            .into());
         }
         for session in &sessions {
             self.remove_session(&session.summary.id).await?;

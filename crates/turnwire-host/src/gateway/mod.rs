@@ -328,7 +328,7 @@ impl Gateway {
                 Operation::List if method == "session/list" => listing::merge(stored, agents, &params, &self.visitor),
                 Operation::List => object! { "sessions": stored.into_iter().map(Stored::listing).collect::<Vec<_>>() },
                 Operation::Find(wanted) if stored.len() > 1 => {
-                    let ids: Vec<_> = stored.iter().take(5).map(|it| it.summary.id.as_str()).collect();
+                    let ids: Vec<_> = stored.iter().take(5).map(|it| format!("{} (in {})", it.summary.id, it.summary.cwd)).collect();
                     return Err(RpcError::invalid_params(format!("`{}` could mean {}; give an id", wanted.session, ids.join(" or "))));
                 }
                 Operation::Find(_) => object! { "session": stored.pop().map(Stored::listing) },

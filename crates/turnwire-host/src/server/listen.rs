@@ -38,9 +38,14 @@ impl Tls {
             io::Error::other(format!("{}: {error}", path.display()))
         };
         let certificates = CertificateDer::pem_file_iter(chain)
-            .and_then(Iterator::collect)
+            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
             .map_err(|it| unreadable(chain, &it))?;
-        let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, &error))?;
+        if certificates.is_empty() {
+            return Err(unreadable(chain, &"it holds no PEM certificate"));
+        }
+        let private = PrivateKeyDer::from_pem_file(key).map_err(|error| {
+            unreadable(key, &format_args!("no PEM private key was read: {error}"))
+        })?;
         let config =
             ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
                 .with_safe_default_protocol_versions()

@@ -198,7 +198,8 @@ impl std::fmt::Debug for Endpoint {
 }
 
 /// For the slips that the libraries word least clearly.
-const ADVICE: [(&str, &str); 4] = [
+const ADVICE: [(&str, &str); 5] = [
+    ("Connection refused", ". Is `turnwire serve` listening there?"),
     ("not valid for name", ". Use the name that the certificate has"),
     ("peer certificate", ". If the certificate is the server's own, give it with --ca-cert"),
     ("invalid HTTP version", ". If the server has TLS, use wss:// or https://"),
@@ -224,8 +225,13 @@ impl Caller {
             return Ok(response);
         }
         let words = response.chunk().await.ok().flatten().unwrap_or_default();
-        let words =
-            format!("{server} answered {status}: {:.300}", String::from_utf8_lossy(&words).trim());
+        let words = match String::from_utf8_lossy(&words).trim() {
+            "" if status == StatusCode::NOT_FOUND => {
+                format!("{server} answered {status}. Check the URL's path, which is usually /acp")
+            }
+            "" => format!("{server} answered {status}"),
+            words => format!("{server} answered {status}: {words:.300}"),
+        };
         Err(match status {
             StatusCode::UNAUTHORIZED if self.endpoint.token.is_none() => {
                 CloseReason::Refused(format!(
@@ -245,6 +251,8 @@ impl Caller {
             std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
         let cause = cause.unwrap_or(&error).to_string();
         let advice = ADVICE.iter().find(|(words, _)| cause.contains(words)).map_or("", |it| it.1);
+        // What follows is a dump of the certificate's fields.
+        let cause = cause.split(" { ").next().unwrap_or_default();
         CloseReason::Failed(format!("{}: {cause:.200}{advice}", self.endpoint.authority()))
     }
 }
