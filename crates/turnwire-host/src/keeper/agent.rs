@@ -130,13 +130,21 @@ impl Keeper {
         if !matches!(self.agent.phase, Phase::Stopped) || self.is_leaving {
             return;
         }
-        (self.agent.phase, self.agent.starter) = (Phase::Starting, Some((client, sender.clone())));
+        self.enter(Phase::Starting);
+        self.agent.starter = Some((client, sender.clone()));
         self.effects.push_back(Effect::StartAgent(launch.clone(), sender.clone()));
+    }
+
+    /// Gives the phase that has ended.
+    fn enter(&mut self, phase: Phase) -> Phase {
+        self.sessions.make_all_due();
+        std::mem::replace(&mut self.agent.phase, phase)
     }
 
     /// The agent's process is there, with this identity if it has one.
     pub fn handle_agent_started(&mut self, process: Option<Process>) {
         self.agent.process = process;
+        self.sessions.make_all_due();
         let hello = self.agent.starter.as_ref().and_then(|(_, it)| it.initialize.clone());
         let hello =
             wire::without_own(&hello.unwrap_or_else(Json::null)).with("protocolVersion", &1);
@@ -159,7 +167,7 @@ impl Keeper {
         self.agent.greeting = Some(greeting);
         match self.agent.starter.as_ref().and_then(|(_, it)| it.authenticate.clone()) {
             Some(login) => self.agent.request(Awaiting::Authenticate, "authenticate", &login),
-            None => self.agent.phase = Phase::Ready,
+            None => _ = self.enter(Phase::Ready),
         }
         Ok(())
     }
@@ -226,7 +234,7 @@ impl Keeper {
                 self.handle_greeting(result).unwrap_or_else(|error| self.stop_agent(error));
             }
             // If the login is stale, the request that needs it will say so.
-            Some(Awaiting::Authenticate) if is_starting => self.agent.phase = Phase::Ready,
+            Some(Awaiting::Authenticate) if is_starting => _ = self.enter(Phase::Ready),
             Some(Awaiting::Relay(call, session)) => self.handle_relayed(&call, session, result),
             Some(Awaiting::Birth(call)) => self.handle_birth(call, result),
             Some(Awaiting::Opening(session)) => self.handle_opening(&session, result),
@@ -243,10 +251,10 @@ impl Keeper {
     pub(super) fn stop_agent(&mut self, error: RpcError) {
         self.fail_waiting(&error);
         if matches!(self.agent.phase, Phase::Starting | Phase::Ready) {
-            for name in self.sessions.keys().cloned().collect::<Vec<_>>() {
+            for name in self.sessions.ids() {
                 self.cancel_turn(&name);
             }
-            self.agent.phase = Phase::Stopping(error);
+            self.enter(Phase::Stopping(error));
             self.effects.push_back(Effect::StopAgent);
         }
     }
@@ -255,14 +263,14 @@ impl Keeper {
         for call in std::mem::take(&mut self.agent.waiting) {
             self.fail(&call, error.clone());
         }
-        for name in self.sessions.keys().cloned().collect::<Vec<_>>() {
+        for name in self.sessions.ids() {
             self.fail_waiting_in(&name, error);
         }
     }
 
     /// The agent and its children have ended, or could not be started.
     pub fn handle_agent_gone(&mut self, why: &str) {
-        let error = match std::mem::take(&mut self.agent.phase) {
+        let error = match self.enter(Phase::Stopped) {
             Phase::Stopping(error) => error,
             phase => {
                 let error = RpcError::internal(why).with_data(object! { "cause": "agent_ended" });
@@ -282,7 +290,7 @@ impl Keeper {
                 _ => {}
             }
         }
-        for name in self.sessions.keys().cloned().collect::<Vec<_>>() {
+        for name in self.sessions.ids() {
             self.end_turn(&name, Err(error.clone()));
             self.settle_questions(&name, "agent");
             if self.sessions.get(&name).is_some_and(|it| it.late_replay.is_some()) {

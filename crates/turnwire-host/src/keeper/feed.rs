@@ -31,6 +31,8 @@ pub(super) struct Attachment {
     backlog: VecDeque<Segment>,
     backlog_bytes: usize,
     is_reading: bool,
+    /// Whether there may be something to send or to read.
+    is_due: bool,
     /// Frames that go once the record with this offset has.
     deferred: VecDeque<(u64, Batch)>,
     deferred_bytes: usize,
@@ -40,6 +42,7 @@ pub(super) struct Attachment {
 
 impl Attachment {
     pub fn offer(&mut self, segments: &[Segment]) {
+        self.is_due = true;
         for segment in segments {
             let wanted = self.backlog.back().map_or(self.next, |last| last.last + 1);
             if (segment.first..=segment.last).contains(&wanted)
@@ -66,6 +69,7 @@ impl Attachment {
                 self.release_deferred(session, out);
             }
         }
+        self.is_due = !self.backlog.is_empty();
     }
 
     #[inline]
@@ -80,6 +84,7 @@ impl Attachment {
     }
 
     fn defer(&mut self, after: u64, frames: Batch) {
+        self.is_due = true;
         self.deferred_bytes += frames.len();
         let place = self.deferred.partition_point(|(other, _)| *other <= after);
         self.deferred.insert(place, (after, frames));
@@ -104,7 +109,8 @@ impl Keeper {
         for (&id, client) in self.clients.iter_mut().filter(|(_, client)| !client.is_full) {
             // Each round starts at another session, so that a busy one starves no other.
             client.rounds += 1;
-            let mut attachments: Vec<_> = client.attachments.iter_mut().collect();
+            let mut attachments: Vec<_> =
+                client.attachments.iter_mut().filter(|(_, it)| it.is_due).collect();
             let first = client.rounds.checked_rem(attachments.len()).unwrap_or(0);
             attachments.rotate_left(first);
             for (name, attachment) in attachments {

@@ -16,6 +16,7 @@ mod opening;
 mod questions;
 mod revival;
 mod session;
+mod sessions;
 mod stopping;
 mod to_agent;
 mod turns;
@@ -41,6 +42,7 @@ pub use driver::KeeperOptions;
 use from_agent::Asked;
 use opening::Births;
 use session::Session;
+use sessions::Sessions;
 pub use stopping::Need;
 pub(crate) use stopping::shares_agent;
 
@@ -134,7 +136,7 @@ pub struct Keeper {
     address: KeeperAddress,
     agent: AgentLink,
     clients: BTreeMap<ClientId, Client>,
-    sessions: BTreeMap<Arc<str>, Session>,
+    sessions: Sessions,
     /// The agent's ids for the sessions that are open in it, and for their children. `None` marks
     /// one that was deleted.
     agent_ids: HashMap<String, Option<Arc<str>>>,
@@ -157,7 +159,7 @@ impl Keeper {
             address,
             agent: AgentLink::default(),
             clients: BTreeMap::new(),
-            sessions: BTreeMap::new(),
+            sessions: Sessions::default(),
             agent_ids: HashMap::new(),
             in_transit: HashMap::new(),
             deleting: HashSet::new(),
@@ -177,10 +179,11 @@ impl Keeper {
     /// Starts whatever can start: revivals, turns, commits, and feeding readers.
     pub fn advance(&mut self) {
         self.advance_agent();
-        for id in self.sessions.keys().cloned().collect::<Vec<_>>() {
+        while let Some(id) = self.sessions.next_due() {
             self.advance_opening(&id);
             self.advance_turns(&id);
             self.advance_commit(&id);
+            self.sessions.settle(&id);
         }
         self.advance_leaving();
         self.feed_clients();

@@ -209,7 +209,7 @@ impl Keeper {
         session.note_opening(&call);
         let (Some(result), Some(id)) = (result, &call.id) else {
             (session.standing, session.blocked) = (Standing::ToImport, vec![call]);
-            self.sessions.insert(name, session);
+            self.sessions.insert(session);
             return;
         };
         let mut wanted = settings.clone();
@@ -222,7 +222,7 @@ impl Keeper {
             };
             session.record(self.now, &Entry::SettingsChanged(change));
         }
-        self.sessions.insert(name.clone(), session);
+        self.sessions.insert(session);
         if self.agent.is_ready() {
             self.agent_ids.insert(created.agent_session_id, Some(name.clone()));
             self.restore(&name, wanted.requests_from(&settings).into());
@@ -261,7 +261,7 @@ impl Keeper {
         result: Result<(History, Summary), JournalError>,
     ) {
         let result = result.map(|(history, summary)| {
-            self.sessions.insert(name.clone(), Session::new(name.clone(), history, summary));
+            self.sessions.insert(Session::new(name.clone(), history, summary));
         });
         self.arrive(name, result.err().map(|error| error.to_rpc(name)));
     }

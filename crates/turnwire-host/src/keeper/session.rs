@@ -21,6 +21,7 @@ use crate::journal::{History, JournalError, Segment, Summary, Writer};
 pub(super) struct Session {
     pub id: Arc<str>,
     pub quoted_id: Json,
+    pub is_due: bool,
     pub history: History,
     pub writer: Writer,
     /// The last offset that is on disk.
@@ -62,6 +63,7 @@ impl Session {
         Self {
             quoted_id: Json::from(&*id),
             id,
+            is_due: false,
             writer: Writer::new(history.head),
             committed: history.head,
             history,

@@ -129,6 +129,7 @@ impl Keeper {
     /// Ends the agent, records that, and releases every journal. Blank sessions are deleted.
     pub fn leave(&mut self) {
         self.is_leaving = true;
+        self.sessions.make_all_due();
         self.stop_agent(stopped());
     }
 
@@ -142,7 +143,7 @@ impl Keeper {
         }
         // Whoever is still attached finds a new keeper, and reads on from there.
         self.effects.extend(std::mem::take(&mut self.clients).into_keys().map(Effect::Disconnect));
-        for (name, session) in std::mem::take(&mut self.sessions) {
+        for (name, session) in self.sessions.take_all() {
             self.in_transit.entry(name.clone()).or_default();
             self.effects.push_back(Effect::Release(name, session.history.is_blank()));
         }
