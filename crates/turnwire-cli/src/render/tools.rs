@@ -1,10 +1,13 @@
 //! Tool calls: a line when one starts or fails, its diffs once, and all of it for whoever must
 //! approve it.
 
-use std::{collections::HashMap, hash::BuildHasher, path::PathBuf};
+use std::{
+    collections::HashMap,
+    hash::BuildHasher,
+    path::{Path, PathBuf},
+};
 
 use foldhash::quality::RandomState;
-use memchr::memmem;
 use turnwire::{Json, UpdateKind, proto::RawUpdate};
 
 use super::{BOLD, DIM, PLAIN, RED, console::Console, diff::Diff, inert::one_line};
@@ -45,22 +48,57 @@ struct Call {
 /// What a permission request may leave to earlier updates.
 #[derive(Default)]
 struct Details {
-    diffs: Option<Json>,
+    edits: Vec<Edit>,
     input: Option<Json>,
 }
 
 impl Details {
     fn bytes(&self) -> usize {
-        self.diffs.iter().chain(&self.input).map(|json| json.as_str().len()).sum()
+        let parts = self.edits.iter().flat_map(Edit::parts).chain(&self.input);
+        parts.map(|json| json.as_str().len()).sum()
+    }
+}
+
+/// A change to a file. Each part is a JSON string.
+struct Edit {
+    path: Json,
+    old: Option<Json>,
+    new: Json,
+}
+
+impl Edit {
+    fn compact(&self) -> Self {
+        let old = self.old.as_ref().map(Json::compact);
+        Self { path: self.path.compact(), old, new: self.new.compact() }
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Json> {
+        [&self.path, &self.new].into_iter().chain(&self.old)
+    }
+
+    fn diff(&self, cwd: &Path, max_lines: usize) -> Diff {
+        let path = PathBuf::from(&*self.path.text().unwrap_or_default());
+        Diff::new(path.strip_prefix(cwd).unwrap_or(&path), self.old.as_ref(), &self.new, max_lines)
     }
 }
 
 /// An object's members. Each is read on its own, so an odd one spoils no other.
-struct Fields(Vec<(String, Json)>);
+struct Fields {
+    members: Vec<(String, Json)>,
+    edits: Vec<Edit>,
+}
 
 impl Fields {
+    fn of(call: &Json) -> Self {
+        let mut edits = Vec::new();
+        let members = call.members_and_those_of("content", |members| {
+            edits.extend(Self { members, edits: Vec::new() }.as_edit());
+        });
+        Self { members, edits }
+    }
+
     fn get(&self, name: &str) -> Option<&Json> {
-        let member = self.0.iter().rev().find(|(key, _)| key == name);
+        let member = self.members.iter().rev().find(|(key, _)| key == name);
         member.map(|(_, value)| value).filter(|value| !value.is_null())
     }
 
@@ -68,16 +106,10 @@ impl Fields {
         Some(one_line(&self.get(name)?.text()?))
     }
 
-    fn diffs(&self) -> Option<&Json> {
-        let has_diff =
-            |content: &&Json| memmem::find(content.as_str().as_bytes(), b"\"newText\"").is_some();
-        self.get("content").filter(has_diff)
-    }
-
     /// These as one piece of a call's content, if that is a diff.
-    fn as_diff(&self) -> Option<Diff<'_>> {
-        let text = |name| self.get(name)?.text();
-        Some(Diff { path: text("path")?, old_text: text("oldText"), new_text: text("newText")? })
+    fn as_edit(&self) -> Option<Edit> {
+        let text = |name| self.get(name).filter(|it| it.as_str().starts_with('"')).cloned();
+        Some(Edit { path: text("path")?, new: text("newText")?, old: text("oldText") })
     }
 
     /// The text of its content, without blank lines and Markdown's fences.
@@ -126,7 +158,7 @@ impl ToolCalls {
         }
         self.detail_bytes -= call.details.bytes();
         if fields.get("content").is_some() {
-            call.details.diffs = fields.diffs().map(Json::compact);
+            call.details.edits = fields.edits.iter().map(Edit::compact).collect();
         }
         if let Some(input) = fields.get("rawInput") {
             call.details.input = Some(input.compact());
@@ -151,7 +183,7 @@ impl ToolCalls {
     #[inline]
     pub fn remember(&mut self, update: &RawUpdate) {
         if matches!(update.kind(), UpdateKind::ToolCall | UpdateKind::ToolCallUpdate) {
-            let fields = Fields(update.json().members());
+            let fields = Fields::of(&update.json());
             if fields.has_ended() {
                 self.forget(self.key(&fields));
             } else {
@@ -162,7 +194,7 @@ impl ToolCalls {
 
     /// Shows what is new, and gives the call's title while it runs.
     pub fn show(&mut self, update: &Json, console: &mut Console) -> Option<String> {
-        let fields = Fields(update.members());
+        let fields = Fields::of(update);
         let key = self.merge(&fields);
         let call = self.call(key);
         let is_news = call.is_allowed != Some(false);
@@ -176,7 +208,7 @@ impl ToolCalls {
             if call.is_allowed.is_none() {
                 call.show_title(console);
             }
-            if fields.diffs().is_some() {
+            if !fields.edits.is_empty() {
                 self.show_diffs(key, console, MAX_DIFF_LINES);
             }
         }
@@ -189,13 +221,13 @@ impl ToolCalls {
 
     /// Takes in a permission request's call, and gives its kind.
     pub fn kind(&mut self, request: &Json) -> String {
-        let key = self.merge(&Fields(request.members()));
+        let key = self.merge(&Fields::of(request));
         self.call(key).kind.clone()
     }
 
     /// Shows what has not been seen of a call that a policy will decide on.
     pub fn show_briefly(&mut self, request: &Json, console: &mut Console) {
-        let key = self.key(&Fields(request.members()));
+        let key = self.key(&Fields::of(request));
         if self.call(key).shown_title.is_none() {
             self.call(key).show_title(console);
         }
@@ -204,7 +236,7 @@ impl ToolCalls {
 
     /// Shows a person all that a call would do, uncut.
     pub fn show_in_full(&mut self, request: &Json, console: &mut Console) {
-        let fields = Fields(request.members());
+        let fields = Fields::of(request);
         let key = self.key(&fields);
         let is_in_view = self.in_full_view == Some(key);
         let call = self.call(key);
@@ -227,20 +259,22 @@ impl ToolCalls {
 
     /// Notes the verdict, and gives the call's title.
     pub fn decided(&mut self, request: &Json, is_allowed: bool) -> &str {
-        let call = self.call(self.key(&Fields(request.members())));
+        let call = self.call(self.key(&Fields::of(request)));
         call.is_allowed = Some(is_allowed);
         call.title()
     }
 
     fn show_diffs(&mut self, key: Key, console: &mut Console, max_lines: usize) {
         let call = self.open.entry(key).or_default();
-        let pieces: Vec<_> =
-            items(call.details.diffs.as_ref()).map(|it| Fields(it.members())).collect();
-        let diffs: Vec<_> = pieces.iter().filter_map(Fields::as_diff).collect();
-        let hash = (!diffs.is_empty()).then(|| self.hasher.hash_one(&diffs));
+        let edits = &call.details.edits;
+        let parts: Vec<_> = edits.iter().flat_map(Edit::parts).map(Json::as_str).collect();
+        let hash = (!edits.is_empty()).then(|| self.hasher.hash_one(parts));
         if std::mem::replace(&mut call.shown_diffs, hash) != hash {
-            let cut = diffs.iter().filter(|diff| !diff.show(&self.cwd, console, max_lines)).count();
-            self.in_full_view = (cut == 0).then_some(key);
+            let diffs: Vec<_> = edits.iter().map(|edit| edit.diff(&self.cwd, max_lines)).collect();
+            for (style, line) in diffs.iter().flat_map(|diff| &diff.lines) {
+                console.note(*style, format_args!("  {line}"));
+            }
+            self.in_full_view = diffs.iter().all(|diff| !diff.is_cut).then_some(key);
         }
     }
 }

@@ -142,7 +142,8 @@ fn a_diff_that_is_in_view_is_not_repeated() {
 
 #[test]
 fn a_diff_that_nobody_is_asked_about_is_cut_after_60_lines() {
-    for (lines, ending) in [(60, "  +line 60\n"), (61, "  +line 60\n  … 1 line not shown\n")] {
+    for (lines, ending) in [(60, "  +line 60\n"), (61, "  +line 60\n  … the rest is not shown\n")]
+    {
         let agent = Agent::new(&format!(r#"{}; tool t "$edit"; end"#, edit(lines)));
         let shown = Sandbox::new().run(&agent, &[]).finish().exits(0).stderr;
         assert!(shown.ends_with(ending), "{shown}");

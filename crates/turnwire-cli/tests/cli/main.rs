@@ -8,6 +8,7 @@ mod client_tools;
 mod config;
 mod conformance;
 mod demo;
+mod diffs;
 mod endings;
 mod interrupts;
 mod json;

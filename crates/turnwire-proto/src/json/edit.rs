@@ -44,8 +44,8 @@ impl Json {
     /// The elements of an array; none for any other value.
     pub fn elements(&self) -> Vec<Self> {
         let mut elements = Vec::new();
-        Scanner::whole(&self.text, |scanner| scanner.array(|span| elements.push(self.slice(span))))
-            .expect("the text was checked");
+        let element = |it: &mut Scanner| it.value().map(|span| elements.push(self.slice(span)));
+        Scanner::whole(&self.text, |scanner| scanner.array(element)).expect("the text was checked");
         elements
     }
 

@@ -4,6 +4,7 @@ mod edit;
 mod read;
 pub(crate) mod scan;
 pub(crate) mod string;
+pub(crate) mod write;
 
 use std::{borrow::Cow, fmt};
 
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use crate::Frame;
-use scan::{Scanner, Span};
+use scan::{Scanned, Scanner, Span};
 
 /// One valid JSON value, with the bytes that its author wrote. Clones share them.
 ///
@@ -56,7 +57,9 @@ impl Json {
 
     /// Serialises `value`.
     pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, JsonError> {
-        Ok(Self::checked(Frame::new(serde_json::to_vec(value)?), Self::DEFAULT_MAX_DEPTH))
+        let mut text = Vec::with_capacity(128);
+        write::write(value, &mut text)?;
+        Ok(Self::checked(Frame::new(text), Self::DEFAULT_MAX_DEPTH))
     }
 
     /// `null`.
@@ -138,11 +141,37 @@ impl Json {
 
     /// The members of an object, in order; none for any other value.
     pub fn members(&self) -> Vec<(String, Json)> {
+        Scanner::whole(&self.text, |it| self.scan_members(it, |it, _| it.value()))
+            .expect("the text was checked")
+    }
+
+    /// The same, and in one pass those of each element of the member `list`, such as a tool call's
+    /// `content`.
+    pub fn members_and_those_of(
+        &self,
+        list: &str,
+        mut visit: impl FnMut(Vec<(String, Json)>),
+    ) -> Vec<(String, Json)> {
+        let mut element =
+            |it: &mut Scanner| self.scan_members(it, |it, _| it.value()).map(&mut visit);
+        let value = |it: &mut Scanner, key: &[u8]| match key == list.as_bytes() {
+            true => it.array(&mut element),
+            false => it.value(),
+        };
+        Scanner::whole(&self.text, |it| self.scan_members(it, value)).expect("the text was checked")
+    }
+
+    fn scan_members(
+        &self,
+        scanner: &mut Scanner,
+        mut value: impl FnMut(&mut Scanner, &[u8]) -> Scanned<Span>,
+    ) -> Scanned<Vec<(String, Json)>> {
         let mut members = Vec::new();
-        self.for_each_member(|name, value| {
-            members.push((String::from_utf8_lossy(name).into_owned(), self.slice(value)));
-        });
-        members
+        scanner.object(|scanner, key| {
+            let name = String::from_utf8_lossy(key).into_owned();
+            value(scanner, key).map(|span| members.push((name, self.slice(span))))
+        })?;
+        Ok(members)
     }
 
     fn for_each_member(&self, mut visit: impl FnMut(&[u8], Span)) {

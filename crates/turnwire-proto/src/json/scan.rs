@@ -104,17 +104,19 @@ impl<'a> Scanner<'a> {
         Ok(self.since(start))
     }
 
-    /// Calls `element` with each of an array's. Any other kind of value is passed over.
-    pub fn array(&mut self, mut element: impl FnMut(Span)) -> Scanned<()> {
-        if !self.eat(b'[') {
-            return self.value().map(drop);
+    /// The same for the elements of an array.
+    pub fn array(&mut self, mut element: impl FnMut(&mut Self) -> Scanned<()>) -> Scanned<Span> {
+        if self.peek() != b'[' {
+            return self.value();
         }
+        let start = self.at;
+        self.at += 1;
         let mut has_more = self.peek() != b']';
         while has_more {
-            element(self.value()?);
+            element(self)?;
             has_more = self.eat(b',');
         }
-        self.expect(b']')
+        self.expect(b']').map(|()| self.since(start))
     }
 
     /// Passes over any value.

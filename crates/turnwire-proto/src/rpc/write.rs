@@ -1,7 +1,8 @@
 //! Writes messages into a batch. Parameters and results go out as they are given.
 
 use crate::{
-    Batch, Id, Json, JsonError, Message, RawUpdate, RpcError, UpdateKind, json::string::quote,
+    Batch, Id, Json, JsonError, Message, RawUpdate, RpcError, UpdateKind,
+    json::{string::quote, write::write},
     schema::SessionUpdate,
 };
 
@@ -84,8 +85,7 @@ impl Batch {
     ) -> Result<(), JsonError> {
         let start = self.len();
         self.extend(&[UPDATE_START, session.as_str(), r#","update":"#]);
-        serde_json::to_writer(&mut self.lines, update)
-            .inspect_err(|_| self.lines.truncate(start))?;
+        write(update, &mut self.lines).inspect_err(|_| self.lines.truncate(start))?;
         self.extend(&["}}\n"]);
         Ok(())
     }

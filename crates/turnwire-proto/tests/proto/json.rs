@@ -1,5 +1,7 @@
 //! `Json`, with `serde_json` as the reference.
 
+use std::collections::BTreeMap;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use turnwire_proto::Json;
@@ -21,6 +23,10 @@ fn assert_agrees(text: &str) {
     assert_eq!(json.decode::<Value>().unwrap(), value);
     assert_eq!(json.text().as_deref(), value.as_str(), "{text:?}");
     assert_eq!(json.is_null(), value.is_null());
+    assert_eq!(
+        Json::of(&value).decode::<Value>(),
+        Json::parse(value.to_string()).unwrap().decode()
+    );
 
     let members = value.as_object().cloned().unwrap_or_default();
     let found = json.members().into_iter().map(|(key, member)| (key, member.decode()));
@@ -29,6 +35,12 @@ fn assert_agrees(text: &str) {
     for key in members.keys().map(String::as_str).chain(["absent"]) {
         let member = json.get(key).map(|member| member.decode::<Value>().unwrap());
         assert_eq!(member.as_ref(), members.get(key));
+
+        let mut inner = Vec::new();
+        assert_eq!(json.members_and_those_of(key, |it| inner.push(it)), json.members());
+        let lists = json.members().into_iter().filter(|(name, _)| name == key);
+        let elements = lists.flat_map(|(_, list)| list.elements());
+        assert_eq!(inner, elements.map(|it| it.members()).collect::<Vec<_>>());
     }
 }
 
@@ -164,4 +176,32 @@ fn a_wrong_bracket_is_found_at_any_depth() {
             format!("invalid JSON at byte {at}")
         );
     }
+}
+
+#[test]
+fn every_shape_of_type_is_encoded_as_the_reference_encodes_it() {
+    #[derive(serde::Serialize)]
+    enum Shape {
+        Unit,
+        Newtype(Option<char>),
+        Tuple(u128, f32),
+        Struct { raw: Json },
+    }
+    #[derive(serde::Serialize)]
+    struct All {
+        shapes: Vec<Shape>,
+        numbered: BTreeMap<u8, ()>,
+        pair: (bool, [i8; 0]),
+        none: Vec<BTreeMap<String, f64>>,
+    }
+    let raw = Shape::Struct { raw: parse("[1.0, 9007199254740993]") };
+    let all = All {
+        shapes: vec![Shape::Unit, Shape::Newtype(Some('"')), Shape::Tuple(u128::MAX, 0.1), raw],
+        numbered: [(1, ()), (2, ())].into(),
+        pair: (true, []),
+        none: vec![BTreeMap::new(), [(",".into(), f64::NAN)].into()],
+    };
+    assert_eq!(Json::of(&all).as_str(), serde_json::to_string(&all).unwrap());
+    let impossible = [BTreeMap::from([((1, 2), 3)])];
+    assert_eq!(Json::encode(&impossible).unwrap_err().to_string(), "key must be a string");
 }
