@@ -107,6 +107,11 @@ impl Screen {
         self.logins = logins;
     }
 
+    /// Says whether permission is decided without a person.
+    pub fn set_unattended(&mut self, is_unattended: bool) {
+        self.tools.is_unattended = is_unattended;
+    }
+
     /// Names the session whose message goes to standard output.
     pub fn begin(&mut self, session: &str, cwd: &Path) {
         self.session = Some(session.into());

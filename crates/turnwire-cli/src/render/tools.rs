@@ -26,6 +26,8 @@ type Key = u64;
 pub struct ToolCalls {
     /// Paths below it are shown relative to it.
     pub cwd: PathBuf,
+    /// Whether nobody can be asked, so that no details have to be kept for them.
+    pub is_unattended: bool,
     open: HashMap<Key, Call>,
     hasher: RandomState,
     detail_bytes: usize,
@@ -60,6 +62,7 @@ impl Details {
 }
 
 /// A change to a file. Each part is a JSON string.
+#[derive(Clone)]
 struct Edit {
     path: Json,
     old: Option<Json>,
@@ -128,6 +131,7 @@ impl Fields {
     fn is_placeholder(&self) -> bool {
         self.get("rawInput").is_some_and(|input| input.as_str() == "{}")
             && self.line("status").as_deref() == Some("pending")
+            && self.edits.is_empty()
     }
 }
 
@@ -158,9 +162,10 @@ impl ToolCalls {
         }
         self.detail_bytes -= call.details.bytes();
         if fields.get("content").is_some() {
-            call.details.edits = fields.edits.iter().map(Edit::compact).collect();
+            let kept = fields.edits.iter().filter(|_| !self.is_unattended);
+            call.details.edits = kept.map(Edit::compact).collect();
         }
-        if let Some(input) = fields.get("rawInput") {
+        if let Some(input) = fields.get("rawInput").filter(|_| !self.is_unattended) {
             call.details.input = Some(input.compact());
         }
         self.detail_bytes += call.details.bytes();
@@ -208,9 +213,7 @@ impl ToolCalls {
             if call.is_allowed.is_none() {
                 call.show_title(console);
             }
-            if !fields.edits.is_empty() {
-                self.show_diffs(key, console, MAX_DIFF_LINES);
-            }
+            self.show_diffs(key, &fields.edits, console, MAX_DIFF_LINES);
         }
         if fields.has_ended() {
             self.forget(key);
@@ -227,11 +230,12 @@ impl ToolCalls {
 
     /// Shows what has not been seen of a call that a policy will decide on.
     pub fn show_briefly(&mut self, request: &Json, console: &mut Console) {
-        let key = self.key(&Fields::of(request));
+        let fields = Fields::of(request);
+        let key = self.key(&fields);
         if self.call(key).shown_title.is_none() {
             self.call(key).show_title(console);
         }
-        self.show_diffs(key, console, MAX_DIFF_LINES);
+        self.show_diffs(key, &fields.edits, console, MAX_DIFF_LINES);
     }
 
     /// Shows a person all that a call would do, uncut.
@@ -245,13 +249,14 @@ impl ToolCalls {
         if !is_in_view {
             call.shown_diffs = None;
         }
-        self.show_diffs(key, console, usize::MAX);
+        let edits = call.details.edits.clone();
+        self.show_diffs(key, &edits, console, usize::MAX);
         for line in fields.text_lines() {
             console.note(PLAIN, format_args!("  {line}"));
         }
         let call = self.call(key);
         // An edit's input only repeats its diff.
-        let is_explained = call.kind == "edit" && call.shown_diffs.is_some();
+        let is_explained = call.kind == "edit" && !edits.is_empty();
         if let Some(input) = call.details.input.as_ref().filter(|_| !is_explained) {
             show_input(input, console);
         }
@@ -264,12 +269,10 @@ impl ToolCalls {
         call.title()
     }
 
-    fn show_diffs(&mut self, key: Key, console: &mut Console, max_lines: usize) {
-        let call = self.open.entry(key).or_default();
-        let edits = &call.details.edits;
+    fn show_diffs(&mut self, key: Key, edits: &[Edit], console: &mut Console, max_lines: usize) {
         let parts: Vec<_> = edits.iter().flat_map(Edit::parts).map(Json::as_str).collect();
-        let hash = (!edits.is_empty()).then(|| self.hasher.hash_one(parts));
-        if std::mem::replace(&mut call.shown_diffs, hash) != hash {
+        let hash = self.hasher.hash_one(parts);
+        if !edits.is_empty() && self.call(key).shown_diffs.replace(hash) != Some(hash) {
             let diffs: Vec<_> = edits.iter().map(|edit| edit.diff(&self.cwd, max_lines)).collect();
             for (style, line) in diffs.iter().flat_map(|diff| &diff.lines) {
                 console.note(*style, format_args!("  {line}"));

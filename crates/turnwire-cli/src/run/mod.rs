@@ -68,10 +68,12 @@ pub async fn run(mut options: RunOptions) -> anyhow::Result<Status> {
         .on_diagnostic(move |it| _ = chatter_queue.try_send(Chatter::Diagnostic(it)));
     let (tools, actions) = ClientTools::new();
     let client = if options.client_tools { tools.offer(builder) } else { builder }.open(transport);
+    let approver = Approver::new(options.approve.and_then(Approve::policy));
+    screen.set_unattended(approver.policy().is_some());
     let run = Run {
         outside: client.subscribe_outside_turns(),
         client: client.clone(),
-        approver: Approver::new(options.approve.and_then(Approve::policy)),
+        approver,
         actions,
         read_ahead: VecDeque::new(),
         chatter,

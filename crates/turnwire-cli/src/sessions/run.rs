@@ -107,6 +107,7 @@ async fn complete(
     };
     let mut prompt = PromptParams::new(&session.session_id, Json::of(&blocks));
     prompt.approve = approver.as_ref().and_then(Approver::policy);
+    screen.set_unattended(approver.as_ref().is_none_or(|it| it.policy().is_some()));
     screen.begin(&session.session_id, Path::new(&session.cwd));
     let sent =
         sent.get_or_init(|| Sent { host: options.host.clone(), session, key: prompt.key.clone() });
