@@ -12,7 +12,7 @@ use turnwire::{
         jetstream::async_nats::{ConnectOptions, Event, ServerAddr},
     },
 };
-use turnwire_host::cluster::{Bus, Member, set_draining};
+use turnwire_host::cluster::{Bus, ClusterKey, Member, set_draining};
 
 use crate::{
     exit::{Status, Usage},
@@ -28,7 +28,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct BusChoice {
-    /// NATS servers with JetStream, such as tls://user:password@bus. Put commas between several
+    /// NATS servers with JetStream, such as tls://user:password@bus. Put commas between several. Needs TURNWIRE_CLUSTER_KEY
     #[arg(long, value_name = "URL", env = "TURNWIRE_NATS", hide_env_values = true)]
     pub nats: Option<String>,
     /// A NATS credentials file, or a file with an NKey seed
@@ -58,6 +58,7 @@ impl BusChoice {
         let servers = servers.map(|url| url.trim().parse()).collect::<Result<Vec<ServerAddr>, _>>();
         let servers =
             servers.map_err(|_| Usage("--nats: give a URL like nats://127.0.0.1".into()))?;
+        let key = cluster_key()?;
         let must_encrypt = !self.nats_plain && !servers.iter().all(|it| is_loopback(it.host()));
         let mut options = self.with_login(ConnectOptions::new(), &servers)?;
         if let Some(certificates) = &self.nats_ca {
@@ -86,7 +87,7 @@ impl BusChoice {
         let client =
             client.with_context(|| format!("could not connect to NATS at {place}{advice}"))?;
         let usual = if client.server_info().cluster.is_some() { 3 } else { 1 };
-        let bus = Bus::open(client, self.nats_replicas.unwrap_or(usual).into()).await;
+        let bus = Bus::open(client, key, self.nats_replicas.unwrap_or(usual).into()).await;
         bus.map_err(|error| anyhow!("{error}")).context(
             "could not make the cluster's streams; NATS needs JetStream (`nats-server -js`), and \
              as many servers as --nats-replicas",
@@ -116,6 +117,14 @@ impl BusChoice {
     }
 }
 
+/// From the environment alone, since anybody on the machine can read a command line.
+fn cluster_key() -> Result<ClusterKey, Usage> {
+    let key = std::env::var("TURNWIRE_CLUSTER_KEY").map_err(|_| {
+        Usage("set TURNWIRE_CLUSTER_KEY to the cluster's secret. For a new cluster, `turnwire node key` makes one".into())
+    })?;
+    key.parse().map_err(|why| Usage(format!("TURNWIRE_CLUSTER_KEY: {why}")))
+}
+
 /// Says when the connection is lost, and when it is back.
 fn news() -> impl Fn(Event) -> std::future::Ready<()> + Send + Sync {
     let is_lost = parking_lot::Mutex::new(false);
@@ -137,6 +146,8 @@ fn news() -> impl Fn(Event) -> std::future::Ready<()> + Send + Sync {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Print a secret for a new cluster, which each of its nodes needs as TURNWIRE_CLUSTER_KEY
+    Key,
     /// List the cluster's nodes, with their load and agents
     Ls {
         /// Print each node as a line of JSON
@@ -162,6 +173,7 @@ pub enum Command {
 
 pub async fn run(command: Command) -> anyhow::Result<Status> {
     match command {
+        Command::Key => writeln!(std::io::stdout(), "{}", ClusterKey::generate())?,
         Command::Ls { json, bus } => {
             let nodes = bus.connect().await?.nodes().await.map_err(|error| anyhow!(error))?;
             std::io::stdout().write_all(listing(&nodes, json).as_bytes())?;

@@ -63,8 +63,14 @@ fn clustered(turnwire: &Path, workload: Workload) -> anyhow::Result<Sample> {
     let nats = Server::start(nats, "client connections on ")?;
     let (url, key) = (format!("nats://{}", nats.address), door.output(&["token", "key"])?);
     let work = ["serve", "--nats", &url, "--node", "worker", "--agent", "demo", "--trust", &key];
-    let _worker = Server::start(worker.command(&work), "joined the cluster as ")?;
-    let server = door.serve(&["--nats", &url, "--node", "door"])?;
+    let listen = ["serve", "--nats", &url, "--node", "door", "--listen", "127.0.0.1:0"];
+    let (mut work, mut listen) = (worker.command(&work), door.command(&listen));
+    let secret = door.output(&["node", "key"])?;
+    for node in [&mut work, &mut listen] {
+        node.env("TURNWIRE_CLUSTER_KEY", &secret);
+    }
+    let _worker = Server::start(work, "joined the cluster as ")?;
+    let server = Server::start(listen, "listening on ")?;
     library(workload, &server.route("ws", &door.output(&["token", "create"])?))
 }
 

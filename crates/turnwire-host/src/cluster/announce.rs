@@ -88,20 +88,16 @@ impl Shared {
             key: self.inbox.public_key.clone(),
             beat,
         };
-        self.put(view::node_key(&self.id), &announcement).await
+        self.bus.put(view::node_key(&self.id), &announcement).await
     }
 
     async fn publish_revocations(&self) -> Result<(), BusError> {
         let mut tokens = self.options.tokens.revoked();
         tokens.retain(|token| !self.view.borrow().revoked.contains(token));
         for token in tokens {
-            self.put(view::revocation_key(&token), &()).await?;
+            self.bus.put(view::revocation_key(&token), &()).await?;
         }
         Ok(())
-    }
-
-    async fn put(&self, key: String, value: &impl serde::Serialize) -> Result<(), BusError> {
-        Ok(self.bus.directory.put(key, serde_json::to_vec(value)?.into()).await.map(drop)?)
     }
 
     /// Any process of this machine may change a session, so the folder is looked at again and again.
@@ -160,7 +156,7 @@ impl Shared {
         match (wanted, entered) {
             (Some(wanted), entered) if entered.as_ref() != Some(&wanted) => {
                 let was_entered = std::fs::File::create_new(receipt).is_err();
-                self.put(key, &wanted).await?;
+                self.bus.put(key, &wanted).await?;
                 self.own.lock().doubts_mirrors |= was_entered && entered.is_none();
             }
             (None, _) if receipt.exists() => {
@@ -170,7 +166,9 @@ impl Shared {
                 _ = std::fs::remove_file(receipt);
             }
             // This folder never had it, so it is an old backup or a copy. The mirror may be all there is.
-            (None, Some(entry)) => self.put(key, &Entry { owner: String::new(), ..entry }).await?,
+            (None, Some(entry)) => {
+                self.bus.put(key, &Entry { owner: String::new(), ..entry }).await?
+            }
             _ => {}
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep};
 use turnwire::remote::jetstream::{
     JetStream,
@@ -12,7 +13,7 @@ use turnwire::remote::jetstream::{
 };
 
 use super::{
-    Member,
+    ClusterKey, Member,
     view::{self, View},
 };
 
@@ -35,15 +36,16 @@ pub struct Bus {
     /// Nodes, sessions and revocations, in one order.
     pub(super) directory: kv::Store,
     pub(super) mirror: stream::Stream,
+    pub(super) key: ClusterKey,
     replicas: usize,
 }
 
 impl Bus {
     /// Makes the bucket and the streams that are missing, each on this many servers.
-    pub async fn open(client: Client, replicas: usize) -> Result<Self, BusError> {
+    pub async fn open(client: Client, key: ClusterKey, replicas: usize) -> Result<Self, BusError> {
         let deadline = Instant::now() + OPENING;
         loop {
-            match Self::try_open(client.clone(), replicas).await {
+            match Self::try_open(client.clone(), key.clone(), replicas).await {
                 Err(_) if client.server_info().cluster.is_some() && Instant::now() < deadline => {
                     sleep(REQUEST_TIMEOUT / 4).await;
                 }
@@ -52,7 +54,7 @@ impl Bus {
         }
     }
 
-    async fn try_open(client: Client, replicas: usize) -> Result<Self, BusError> {
+    async fn try_open(client: Client, key: ClusterKey, replicas: usize) -> Result<Self, BusError> {
         let mut context = jetstream::new(client.clone());
         context.set_timeout(REQUEST_TIMEOUT);
         let mirror = stream::Config {
@@ -77,7 +79,17 @@ impl Bus {
         context.get_or_create_stream(bucket).await?;
         let directory = context.get_key_value(DIRECTORY).await?;
         let links = JetStream::open(client.clone(), replicas).await?;
-        Ok(Self { client, context, links, directory, mirror, replicas })
+        Ok(Self { client, context, links, directory, mirror, key, replicas })
+    }
+
+    pub(super) async fn put(&self, key: String, value: &impl Serialize) -> Result<(), BusError> {
+        let sealed = self.key.secret_of(&key).seal("", serde_json::to_vec(value)?);
+        Ok(self.directory.put(key, sealed.into()).await.map(drop)?)
+    }
+
+    /// `None` for an entry that was deleted, or that none of our nodes wrote.
+    pub(super) fn value<T: DeserializeOwned>(&self, entry: &kv::Entry) -> Option<T> {
+        serde_json::from_slice(&self.key.secret_of(&entry.key).open("", entry.value.to_vec())?).ok()
     }
 
     pub(super) async fn last_revision(&self) -> Result<u64, BusError> {
@@ -86,7 +98,7 @@ impl Bus {
 
     /// For servers that have come back with nothing.
     pub(super) async fn restore(&self) -> Result<(), BusError> {
-        Self::try_open(self.client.clone(), self.replicas).await.map(drop)
+        Self::try_open(self.client.clone(), self.key.clone(), self.replicas).await.map(drop)
     }
 
     /// The cluster's nodes, by name. Whether one is lost is judged by this machine's clock.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use turnwire::{
     Json, RpcError,
     proto::object,
-    remote::jetstream::{Secret, async_nats::Request},
+    remote::jetstream::{Address, Secret, async_nats::Request},
 };
 
 use super::{Bus, BusError, Member};
@@ -32,7 +32,8 @@ pub(super) struct Call {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Wish {
-    Link(Box<LinkWish>),
+    /// With the address of the caller's end. The answer is that of the other.
+    Link(Box<LinkWish>, Address),
     Ask(Operation),
     Directory(Json),
 }

@@ -1,7 +1,7 @@
 //! Copies of journals in a replicated stream, which stay readable when their node is lost.
 //!
-//! A session has one subject. Its messages are runs of segments as text, each run cut into parts.
-//! A message is stored only if it follows the one that its writer saw last, so there are no holes.
+//! A session has one subject. Its messages are runs of segments as text, each run cut into parts,
+//! and each part sealed together with its header. A message is stored only if it follows the one that its writer saw last, so there are no holes.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -27,7 +27,7 @@ use crate::{
 
 const HEADER: &str = "Turnwire-Part";
 const MAX_PART_BYTES: usize = 512 << 10;
-/// Room for the headers, which count towards the server's limit.
+/// Room for the seal and the headers, which count towards the server's limit.
 const HEADER_BYTES: usize = 512;
 const AT_ONCE: usize = 8;
 /// How long one session is copied before the others have their turn.
@@ -42,6 +42,10 @@ struct Part {
     next: u64,
     index: usize,
     is_last: bool,
+}
+
+impl Part {
+    const EMPTY: Self = Self { journal: String::new(), from: 1, next: 1, index: 0, is_last: true };
 }
 
 /// Where a mirror ends.
@@ -135,7 +139,8 @@ impl Shared {
 
 impl Bus {
     async fn mirror_end(&self, session: &str) -> Result<End, BusError> {
-        let last = found(self.mirror.get_last_raw_message_by_subject(&subject(session)).await)?;
+        let last =
+            self.open_part(self.mirror.get_last_raw_message_by_subject(&subject(session)).await)?;
         let Some((part, message)) = last else {
             return Ok(End { journal: None, next: 1, sequence: 0 });
         };
@@ -163,10 +168,8 @@ impl Bus {
             for (index, bytes) in run.as_bytes().chunks(size).enumerate() {
                 let is_last = (index + 1) * size >= run.len();
                 let part = Part { journal: journal.clone(), from: end.next, next, index, is_last };
-                let message = PublishMessage::build()
-                    .payload(bytes.to_vec().into())
-                    .header(HEADER, Json::of(&part).as_str())
-                    .expected_last_subject_sequence(end.sequence);
+                let message = self.seal_part(session, &part, bytes.to_vec());
+                let message = message.expected_last_subject_sequence(end.sequence);
                 let sent = self.context.send_publish(subject(session), message).await?;
                 end.sequence = sent.await?.sequence;
             }
@@ -182,8 +185,7 @@ impl Bus {
     /// By an empty part that replaces all others. After a restart, NATS before 2.9.18 may replay the
     /// purge of one subject as that of the whole stream.
     pub(super) async fn purge_mirror(&self, session: &str) -> Result<(), BusError> {
-        let empty = Part { journal: String::new(), from: 1, next: 1, index: 0, is_last: true };
-        let message = PublishMessage::build().header(HEADER, Json::of(&empty).as_str());
+        let message = self.seal_part(session, &Part::EMPTY, Vec::new());
         let sent =
             self.context.send_publish(subject(session), message.header("Nats-Rollup", "sub"));
         Ok(self.mirror.delete_message(sent.await?.await?.sequence).await.map(drop)?)
@@ -193,8 +195,8 @@ impl Bus {
     pub(super) async fn download(&self, session: &str, to: &dyn Journal) -> Result<u64, BusError> {
         let (subject, mut sequence, mut head) = (subject(session), 0, 0);
         let (mut run, mut segments, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while let Some((part, message)) =
-            found(self.mirror.get_first_raw_message_by_subject(&subject, sequence + 1).await)?
+        while let Some((part, message)) = self
+            .open_part(self.mirror.get_first_raw_message_by_subject(&subject, sequence + 1).await)?
         {
             sequence = message.sequence;
             // A run that was cut short is followed by the same again.
@@ -215,17 +217,31 @@ impl Bus {
         to.append(segments, None).await?;
         Ok(head)
     }
-}
 
-fn found(
-    read: Result<StreamMessage, RawMessageError>,
-) -> Result<Option<(Part, StreamMessage)>, BusError> {
-    let message = match read {
-        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
-        read => read?,
-    };
-    let part = message.headers.get(HEADER).ok_or("the mirror has a foreign message")?;
-    Ok(Some((serde_json::from_str(part.as_str())?, message)))
+    fn seal_part(&self, session: &str, part: &Part, bytes: Vec<u8>) -> PublishMessage {
+        let header = Json::of(part);
+        let sealed = self.key.secret_of(&subject(session)).seal(header.as_str(), bytes);
+        PublishMessage::build().payload(sealed.into()).header(HEADER, header.as_str())
+    }
+
+    /// A message that none of our nodes wrote reads as empty. Readers stop there, and the session's
+    /// node starts over.
+    fn open_part(
+        &self,
+        read: Result<StreamMessage, RawMessageError>,
+    ) -> Result<Option<(Part, StreamMessage)>, BusError> {
+        let message = match read {
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
+            read => read?,
+        };
+        let opened = message.headers.get(HEADER).and_then(|header| {
+            let secret = self.key.secret_of(&message.subject);
+            let bytes = secret.open(header.as_str(), message.payload.to_vec())?;
+            Some((serde_json::from_str(header.as_str()).ok()?, bytes))
+        });
+        let (part, bytes) = opened.unwrap_or((Part::EMPTY, Vec::new()));
+        Ok(Some((part, StreamMessage { payload: bytes.into(), ..message })))
+    }
 }
 
 /// The segments from an offset on as text, and the keeper's answer.

@@ -8,6 +8,7 @@
 mod announce;
 mod bus;
 mod call;
+mod key;
 mod mirror;
 mod relay;
 mod route;
@@ -34,6 +35,7 @@ use crate::{
     tokens::{Tokens, write_once},
 };
 pub use bus::{Bus, BusError};
+pub use key::ClusterKey;
 pub use view::{Announcement, Member};
 
 /// What a node is, and what it offers.
@@ -137,7 +139,13 @@ impl Shared {
             )),
             _ => None,
         };
-        let Some(why) = self.view.borrow().live().find_map(clash) else { return Ok(()) };
+        let why = {
+            let view = self.view.borrow();
+            let is_alone = view.live().all(|it| it.id == self.id);
+            let is_outsider = is_alone && view.has_strangers(view.latest_announcement());
+            view.live().find_map(clash).or_else(|| is_outsider.then(|| view::OTHER_KEY.into()))
+        };
+        let Some(why) = why else { return Ok(()) };
         self.left.cancel();
         self.bus.directory.delete(view::node_key(&self.id)).await?;
         Err(why.into())

@@ -4,11 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep, timeout};
-use turnwire::{
-    Json, RpcError, Transport,
-    durable::wire::FindParams,
-    remote::jetstream::{LinkEnd, Secret},
-};
+use turnwire::{Json, RpcError, Transport, durable::wire::FindParams, remote::jetstream::Secret};
 
 use super::{
     Member, Node, Shared,
@@ -129,21 +125,31 @@ impl Sessions for Route {
 
     /// As the first node spells it that could get the client's next session, and has it.
     async fn directory(&self, params: Json) -> Result<Json, RpcError> {
-        let (call, mut refusal) = (self.call(Wish::Directory(params.clone())), None);
-        for member in self.candidates(|it| it.node.has_default_agent || !it.node.agents.is_empty())
-        {
-            match self.node.call(&member, &call, FIRST_PATIENCE).await {
-                Some(Ok((found, _))) => return Ok(found),
-                Some(Err(error)) => _ = refusal.get_or_insert(error),
-                None => {}
+        let (call, deadline) =
+            (self.call(Wish::Directory(params.clone())), Instant::now() + PATIENCE);
+        while Instant::now() < deadline {
+            let (workers, mut refusal) = (
+                self.candidates(|it| it.node.has_default_agent || !it.node.agents.is_empty()),
+                None,
+            );
+            for member in &workers {
+                match self.node.call(member, &call, FIRST_PATIENCE).await {
+                    Some(Ok((found, _))) => return Ok(found),
+                    Some(Err(error)) => _ = refusal.get_or_insert(error),
+                    None => {}
+                }
+            }
+            match refusal {
+                Some(refusal) => return Err(refusal),
+                // The session's node may be lost, and its name still be found.
+                None if params.get_text("path").is_some_and(|it| it.starts_with('/')) => {
+                    return Ok(params);
+                }
+                None if workers.is_empty() => return Err(self.no_node(None)),
+                None => sleep(PAUSE).await,
             }
         }
-        match refusal {
-            Some(refusal) => Err(refusal),
-            // The session's node may be lost, and its name still be found.
-            None if params.get_text("path").is_some_and(|path| path.starts_with('/')) => Ok(params),
-            None => Err(self.no_node(None)),
-        }
+        Err(bus_is_down())
     }
 }
 
@@ -174,12 +180,12 @@ impl Route {
         wish: &LinkWish,
         patience: Duration,
     ) -> Option<Result<Transport, RpcError>> {
-        let call = self.call(Wish::Link(Box::new(wish.clone())));
-        let secret = match self.node.call(member, &call, patience).await? {
-            Ok((_, secret)) => secret,
+        let end = self.node.bus.links.new_end();
+        let call = self.call(Wish::Link(Box::new(wish.clone()), end.address()));
+        let mut link = match self.node.call(member, &call, patience).await? {
+            Ok((peer, secret)) => end.connect(secret, peer.decode().ok()?),
             Err(refusal) => return Some(Err(refusal)),
         };
-        let mut link = self.node.bus.links.link(secret, LinkEnd::Client).await.ok()?;
         link.reader.limit_frames(links::MAX_FRAME_BYTES);
         Some(Ok(link))
     }

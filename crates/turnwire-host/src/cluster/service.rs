@@ -7,8 +7,8 @@ use tokio::sync::Semaphore;
 use turnwire::{
     Json, RpcError, Transport,
     durable::wire,
-    proto::{Message, object},
-    remote::jetstream::{LinkEnd, async_nats::Subscriber},
+    proto::Message,
+    remote::jetstream::{Address, LinkEnd, async_nats::Subscriber},
 };
 
 use super::{
@@ -19,15 +19,22 @@ use super::{
 };
 use crate::{Visitor, gateway::Operation, host::Sessions, keeper::Introduction, tokens::Claims};
 
-/// Calls that are being served, and the links that they opened. More are refused, since NATS's work
-/// grows with the square of the links.
-const MAX_CALLS: usize = 1024;
+/// Calls that are being served, and the links that they opened. More are refused.
+const MAX_CALLS: usize = 4096;
 
 /// The rules of a link to one of this node's keepers.
 pub(super) struct Guard {
     node: Arc<Shared>,
     claims: Claims,
     place: parking_lot::Mutex<Option<Place>>,
+}
+
+/// A link that starts once its caller has been answered.
+struct Opened {
+    end: LinkEnd,
+    caller: Address,
+    keeper: Transport,
+    guard: Guard,
 }
 
 impl Shared {
@@ -46,17 +53,15 @@ impl Shared {
                 let served = match &place {
                     Ok(_) => node.serve_call(call).await,
                     Err(_) => Err(super::refusal(format!(
-                        "Node {} has 1,024 links open, and takes no more until one closes",
+                        "Node {} has 4,096 links open, and takes no more until one closes",
                         node.options.name
                     ))),
                 };
                 let (result, link) =
                     served.map_or_else(|it| (Err(it), None), |it| (Ok(it.0), it.1));
                 reply(call::reply(&secret, result)).await;
-                if let Some((keeper, guard)) = link
-                    && let Ok(caller) = node.bus.links.link(secret, LinkEnd::Server).await
-                {
-                    relay(caller, keeper, guard).await;
+                if let Some(Opened { end, caller, keeper, guard }) = link {
+                    relay(end.connect(secret, caller), keeper, guard).await;
                 }
             });
         }
@@ -73,13 +78,14 @@ impl Shared {
         })
     }
 
-    async fn serve_call(
-        self: &Arc<Self>,
-        call: Call,
-    ) -> Result<(Json, Option<(Transport, Guard)>), RpcError> {
+    async fn serve_call(self: &Arc<Self>, call: Call) -> Result<(Json, Option<Opened>), RpcError> {
         let (claims, host) = (self.check_token(&call.token)?, &self.options.host);
         let result = match call.wish {
-            Wish::Link(wish) => return Ok((object! {}, Some(self.open(*wish, claims).await?))),
+            Wish::Link(wish, caller) => {
+                let (keeper, guard) = self.open(*wish, claims).await?;
+                let end = self.bus.links.new_end();
+                return Ok((Json::of(&end.address()), Some(Opened { end, caller, keeper, guard })));
+            }
             _ if claims.access().is_restricted() => return Err(crate::gateway::not_allowed()),
             Wish::Directory(params) => host.directory(params).await?,
             Wish::Ask(operation) => Json::of(&self.answer(operation).await?),

@@ -22,6 +22,8 @@ const SILENCE: Duration = Duration::from_secs(5);
 /// How long a client waits for the bus, when it asks for something new.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 pub(super) const PAUSE: Duration = Duration::from_millis(200);
+pub(super) const OTHER_KEY: &str = "the nodes on this NATS account have another key. All of a \
+    cluster's need the same TURNWIRE_CLUSTER_KEY, and each cluster an account of its own";
 
 /// What a node says of itself, every two seconds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -81,6 +83,8 @@ pub(super) struct View {
     /// By their keys in the bucket.
     pub sessions: HashMap<String, Entry>,
     pub revoked: HashSet<String>,
+    /// When each node that has another key last announced itself.
+    strangers: HashMap<String, u64>,
     revision: u64,
 }
 
@@ -118,6 +122,9 @@ impl View {
     pub async fn read(bus: &Bus) -> Result<Self, BusError> {
         let (mut view, _) = Self::load(bus, HashMap::new()).await?;
         view.judge_by_age(journal::now());
+        if view.nodes.is_empty() && view.has_strangers(journal::now()) {
+            return Err(OTHER_KEY.into());
+        }
         Ok(view)
     }
 
@@ -132,26 +139,36 @@ impl View {
         let mut watch = bus.directory.watch_all_from_revision(1).await?;
         let mut view = Self { nodes, ..Self::default() };
         while view.revision < last {
-            view.apply(&next(&mut watch).await?, None);
+            view.apply(bus, &next(&mut watch).await?, None);
         }
         Ok((view, watch))
     }
 
+    pub fn latest_announcement(&self) -> u64 {
+        self.nodes.values().map(|it| it.announced_at).max().unwrap_or(0)
+    }
+
+    pub fn has_strangers(&self, now: u64) -> bool {
+        self.strangers.values().any(|&then| beats_between(then, now) < LOST_AFTER_BEATS)
+    }
+
     fn judge_by_age(&mut self, now: u64) {
         for member in self.nodes.values_mut() {
-            let age = now.saturating_sub(member.announced_at);
-            member.missed_beats = age.div_ceil(BEAT.as_millis() as u64);
+            member.missed_beats = beats_between(member.announced_at, now);
         }
     }
 
     /// A value that cannot be read counts as deleted.
-    fn apply(&mut self, entry: &kv::Entry, own_id: Option<&str>) {
+    fn apply(&mut self, bus: &Bus, entry: &kv::Entry, own_id: Option<&str>) {
         self.revision = entry.revision;
         match entry.key.split_once('.') {
             Some(("node", id)) => {
-                let earlier = self.nodes.remove(id);
-                let Ok(node) = serde_json::from_slice::<Announcement>(&entry.value) else { return };
+                let (earlier, _) = (self.nodes.remove(id), self.strangers.remove(id));
                 let announced_at = (entry.created.unix_timestamp_nanos() / 1_000_000) as u64;
+                let Some(node) = bus.value::<Announcement>(entry) else {
+                    let is_there = entry.operation == kv::Operation::Put;
+                    return self.strangers.extend(is_there.then(|| (id.into(), announced_at)));
+                };
                 if own_id == Some(id)
                     && earlier.as_ref().is_some_and(|it| it.node.beat != node.beat)
                 {
@@ -162,14 +179,21 @@ impl View {
                 let member = Member { node, id: id.into(), announced_at, missed_beats };
                 self.nodes.insert(id.into(), member);
             }
-            Some(("session", _)) => match serde_json::from_slice(&entry.value) {
-                Ok(session) => _ = self.sessions.insert(entry.key.clone(), session),
-                Err(_) => _ = self.sessions.remove(&entry.key),
+            Some(("session", _)) => match bus.value(entry) {
+                Some(session) => _ = self.sessions.insert(entry.key.clone(), session),
+                None => _ = self.sessions.remove(&entry.key),
             },
-            Some(("revoked", token)) => _ = self.revoked.insert(token.into()),
-            _ => {}
+            _ => self.revoked.extend(revoked_token(bus, entry).map(String::from)),
         }
     }
+}
+
+fn revoked_token<'a>(bus: &Bus, entry: &'a kv::Entry) -> Option<&'a str> {
+    entry.key.strip_prefix("revoked.").filter(|_| bus.value::<()>(entry).is_some())
+}
+
+fn beats_between(then: u64, now: u64) -> u64 {
+    now.saturating_sub(then).div_ceil(BEAT.as_millis() as u64)
 }
 
 async fn next(watch: &mut kv::Watch) -> Result<kv::Entry, BusError> {
@@ -192,17 +216,17 @@ impl Shared {
         let (mut loaded, mut watch) = View::load(&self.bus, known).await?;
         loaded.revoked.iter().try_for_each(|token| self.options.tokens.revoke_id(token))?;
         if is_first {
-            loaded.judge_by_age(loaded.nodes.values().map(|it| it.announced_at).max().unwrap_or(0));
+            loaded.judge_by_age(loaded.latest_announcement());
         }
         self.view.send_replace(loaded);
         // Servers that were away may have lost the ends of mirrors.
         self.own.lock().doubts_mirrors = true;
         loop {
             let entry = next(&mut watch).await?;
-            if let Some(("revoked", token)) = entry.key.split_once('.') {
+            if let Some(token) = revoked_token(&self.bus, &entry) {
                 self.options.tokens.revoke_id(token)?;
             }
-            self.view.send_modify(|view| view.apply(&entry, Some(&self.id)));
+            self.view.send_modify(|view| view.apply(&self.bus, &entry, Some(&self.id)));
         }
     }
 

@@ -4,8 +4,12 @@
 #[path = "../../../../crates/turnwire/tests/library/transport/suite.rs"]
 mod suite;
 
-use std::time::Instant;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Instant,
+};
 
+use futures_util::{TryStreamExt, future::try_join_all};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -13,7 +17,7 @@ use tokio::{
 };
 use turnwire::{
     CloseReason, Transport,
-    remote::jetstream::{JetStream, LinkEnd, Secret, async_nats},
+    remote::jetstream::{JetStream, Secret, async_nats},
     transport::{Batch, Frame},
 };
 
@@ -47,15 +51,19 @@ async fn through_proxy(nats: &Nats, fate: Fate) -> JetStream {
     JetStream::open(async_nats::connect(address).await.unwrap(), 1).await.unwrap()
 }
 
+fn join(one: &JetStream, other: &JetStream) -> (Transport, Transport) {
+    let (near, far, secret) =
+        (one.new_end(), other.new_end(), || Secret::new(b"only for this test"));
+    let to_near = near.address();
+    (near.connect(secret(), far.address()), far.connect(secret(), to_near))
+}
+
 async fn link(nats: &Nats, fate: Fate) -> (Transport, Transport) {
-    let end = async |side| {
-        through_proxy(nats, fate)
-            .await
-            .link(Secret::new(b"only for this test"), side)
-            .await
-            .unwrap()
-    };
-    (end(LinkEnd::Client).await, end(LinkEnd::Server).await)
+    join(&through_proxy(nats, fate).await, &through_proxy(nats, fate).await)
+}
+
+async fn links_stream(nats: &Nats) -> async_nats::jetstream::stream::Stream {
+    async_nats::jetstream::new(nats.client().await).get_stream("TURNWIRE_LINKS").await.unwrap()
 }
 
 fn unreliable(number: usize) -> usize {
@@ -94,19 +102,41 @@ async fn a_frame_of_20_mib_passes_the_payload_limit() {
 
 #[tokio::test]
 async fn a_gap_that_the_bus_cannot_fill_closes_the_link() {
+    static TIMES: AtomicUsize = AtomicUsize::new(0);
     let nats = Nats::start().await;
-    let bus = JetStream::open(nats.client().await, 1).await.unwrap();
-    let secret = || Secret::new(b"only for this test");
-    let mut near = bus.link(secret(), LinkEnd::Client).await.unwrap();
+    let deaf = through_proxy(&nats, |_| TIMES.load(Ordering::Relaxed)).await;
+    let ((mut near, mut far), started) =
+        (join(&through_proxy(&nats, |_| 1).await, &deaf), Instant::now());
     near.writer.write(&Batch::from_iter([Frame::new("{}")])).await.unwrap();
-    let context = async_nats::jetstream::new(nats.client().await);
-    let links = context.get_stream("TURNWIRE_LINKS").await.unwrap();
-    crate::support::until(async || links.get_info().await.unwrap().state.messages >= 2).await;
+    let links = links_stream(&nats).await;
+    crate::support::until(async || links.get_info().await.unwrap().state.messages >= 3).await;
     links.purge().await.unwrap();
+    TIMES.store(1, Ordering::Relaxed);
 
-    let (mut far, started) = (bus.link(secret(), LinkEnd::Server).await.unwrap(), Instant::now());
     let mut frames = Vec::new();
     let read = in_time(far.reader.read(&mut frames)).await;
     assert!(matches!(read, Err(CloseReason::Failed(_))) && frames.is_empty(), "{read:?}");
     assert!(started.elapsed().as_secs() < 15);
+}
+
+#[tokio::test]
+async fn a_peers_links_share_one_consumer_and_outlive_it() {
+    let nats = Nats::start().await;
+    let (one, other) = (through_proxy(&nats, |_| 1).await, through_proxy(&nats, |_| 1).await);
+    let mut links: Vec<_> = (0..200).map(|_| join(&one, &other)).collect();
+    for round in 0..2 {
+        let exchanges = links.iter_mut().enumerate().map(async |(index, (near, far))| {
+            let (sent, mut received) =
+                (Frame::new(format!(r#"{{"{round}":{index}}}"#)), Vec::new());
+            near.writer.write(&Batch::from_iter([sent.clone()])).await?;
+            far.reader.read(&mut received).await.map(|()| assert_eq!(received, [sent]))
+        });
+        in_time(try_join_all(exchanges)).await.unwrap();
+        let stream = links_stream(&nats).await;
+        let consumers: Vec<_> = stream.consumer_names().try_collect().await.unwrap();
+        assert!((1..=4).contains(&consumers.len()), "{consumers:?}");
+        for consumer in consumers {
+            stream.delete_consumer(&consumer).await.unwrap();
+        }
+    }
 }

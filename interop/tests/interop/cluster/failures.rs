@@ -63,6 +63,18 @@ async fn an_editor_does_not_notice_one_of_three_servers_die() {
     .await;
 }
 
+#[tokio::test]
+async fn a_new_session_gives_up_on_a_bus_that_stays_down() {
+    let Small { door, nats, .. } = &mut Small::start().await;
+    nats.kill().await;
+    let (started, mut run) = (Instant::now(), door.client(&["run", "--agent", "demo", "hello"]));
+    let said = failure_of(&mut run).await;
+    assert!(said.contains("NATS servers do not answer"), "{said}");
+    assert!(started.elapsed() < Duration::from_secs(30), "{:?}", started.elapsed());
+    nats.revive().await;
+    output_of(&mut run).await;
+}
+
 /// Loads a session as an editor that takes notices, until one has these words.
 async fn await_notice(mut acp: tokio::process::Command, session: &str, words: &str) {
     use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};

@@ -1,10 +1,10 @@
-//! Being on the bus grants nothing, and the bus may ask for credentials itself.
+//! Being on the bus grants nothing.
 
-use futures_util::{FutureExt, StreamExt};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use turnwire::remote::jetstream::async_nats::jetstream;
 
 use super::{Machine, Small};
-use crate::support::{failure_of, host::Host, in_time, nats::Nats, output_of, until};
+use crate::support::{failure_of, host::Host, in_time, output_of, until};
 
 #[tokio::test]
 async fn a_sessions_node_refuses_a_token_that_only_the_door_accepts() {
@@ -44,8 +44,8 @@ async fn a_tokens_limits_hold_across_nodes() {
 }
 
 #[tokio::test]
-async fn a_listener_on_the_bus_gets_no_token_and_cannot_repeat_or_forge_a_call() {
-    let Small { door, nats, .. } = &Small::start().await;
+async fn a_listener_on_the_bus_learns_nothing_and_cannot_repeat_or_forge_a_call() {
+    let cluster @ Small { door, nats, .. } = &Small::start().await;
     let listener = nats.client().await;
     let mut heard = listener.subscribe(">").await.unwrap();
     listener.flush().await.unwrap();
@@ -53,12 +53,14 @@ async fn a_listener_on_the_bus_gets_no_token_and_cannot_repeat_or_forge_a_call()
     output_of(&mut door.client(&["stop", "kept"])).await;
     output_of(&mut door.run("kept", &["again"])).await;
 
+    until(async || cluster.mirrored().await.contains("sesame")).await;
     let (mut calls, mut link_messages) = (Vec::new(), 0);
     while let Some(Some(message)) = tokio::task::unconstrained(heard.next()).now_or_never() {
         let text = String::from_utf8_lossy(&message.payload);
-        assert!(!text.contains(&door.token[10..40]), "{}", message.subject);
+        for secret in [&door.token[10..40], "sesame", "jsonrpc", "\"kept\"", "\"demo\""] {
+            assert!(!text.contains(secret), "{} has {secret}", message.subject);
+        }
         if message.subject.starts_with("turnwire.link.") {
-            assert!(!text.contains("sesame") && !text.contains("jsonrpc"));
             link_messages += 1;
         } else if message.subject.starts_with("turnwire.call.") {
             calls.push((message.subject, message.payload));
@@ -102,62 +104,52 @@ async fn a_revocation_reaches_every_node_and_one_that_was_away() {
     assert!(knows(&away));
 }
 
-async fn runs_a_turn(url: &str, options: &[&str]) {
-    let both = Machine::door(url, "both", &[options, &["--agent", "demo"]].concat()).await;
-    assert_eq!(output_of(&mut both.run("a", &["stream 1 10"])).await.trim(), "0000000000");
-}
-
-async fn refusal(url: &str, options: &[&str]) -> String {
-    let serve = [&["serve", "--nats", url, "--node", "a"], options].concat();
-    failure_of(&mut Host::new().turnwire(&serve)).await
+#[tokio::test]
+async fn a_machine_without_the_clusters_key_is_told_and_stays_out() {
+    let Small { door, nats, .. } = &Small::start().await;
+    let (outsider, url) = (Host::new(), nats.url());
+    let other = output_of(&mut outsider.turnwire(&["node", "key"])).await;
+    for arguments in [&["serve", "--node", "x", "--agent", "demo"][..], &["node", "ls"]] {
+        let mut command = outsider.turnwire(arguments);
+        command.env("TURNWIRE_NATS", &url);
+        let said = failure_of(command.env("TURNWIRE_CLUSTER_KEY", &other)).await;
+        assert!(said.contains("another key"), "{said}");
+        for key in ["", &other[..20]] {
+            let output = in_time(command.env("TURNWIRE_CLUSTER_KEY", key).output()).await.unwrap();
+            let said = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(output.status.code(), Some(2), "{said}");
+            assert!(said.contains("turnwire node key") && !said.contains(&other[..20]), "{said}");
+        }
+    }
+    assert_eq!(door.output(&["node", "ls", "--json", "--nats", &url]).await.lines().count(), 2);
 }
 
 #[tokio::test]
-async fn nats_takes_a_password_a_token_or_an_nkey_and_no_agent_sees_them() {
-    let key = nkeys::KeyPair::new_user();
-    let users =
-        format!(r#"{{ user: me, password: "p@ss word" }}, {{ nkey: {} }}"#, key.public_key());
-    let nats = Nats::start_with(|_| format!("authorization {{ users: [{users}] }}")).await;
-    runs_a_turn(&format!("nats://me:p%40ss%20word@{}", nats.ip), &[]).await;
-    let seed = nats.file("seed", &(key.seed().unwrap() + "\n"));
-    let nodes = ["node", "ls", "--nats", &nats.url(), "--nats-creds", &seed];
-    assert!(output_of(&mut Host::new().turnwire(&nodes)).await.contains("both"));
-    let said = refusal(&format!("nats://me:guess@{}", nats.ip), &[]).await;
-    assert!(said.contains("authorization") && !said.contains("guess"), "{said}");
+async fn a_writer_on_the_bus_can_neither_pose_as_a_node_nor_revoke_nor_change_a_history() {
+    let cluster @ Small { door, nats, .. } = &Small::start().await;
+    output_of(&mut door.run("kept", &["hello"])).await;
+    until(async || cluster.mirrored().await.contains("turn_completed")).await;
+    let context = jetstream::new(nats.client().await);
+    let bucket = context.get_key_value("TURNWIRE").await.unwrap();
+    let keys: Vec<_> = bucket.keys().await.unwrap().try_collect().await.unwrap();
+    let claim = r#"{"name":"a","agents":["demo"],"capacity":9}"#;
+    bucket.put("node.claimed", claim.into()).await.unwrap();
+    for key in keys.iter().filter(|key| key.starts_with("node.")) {
+        bucket.put(format!("{key}copy"), bucket.get(key).await.unwrap().unwrap()).await.unwrap();
+    }
+    let issued = door.host.home().join("tokens/issued").read_dir().unwrap().next();
+    let token = issued.unwrap().unwrap().file_name();
+    bucket.put(format!("revoked.{}", token.display()), "null".into()).await.unwrap();
+    let session = keys.iter().find_map(|key| key.strip_prefix("session.")).unwrap();
+    let forged = context.publish(format!("turnwire.mirror.{session}"), "forged".into());
+    forged.await.unwrap().await.unwrap();
 
-    let nats = Nats::start_with(|_| "authorization { token: sesame }".into()).await;
-    let url = format!("nats://sesame@{}", nats.ip);
-    runs_a_turn(&url, &[]).await;
-    let agent = r#"test -z "$TURNWIRE_NATS" && exec "$0" demo-agent"#;
-    let (host, program) = (Host::new(), crate::support::turnwire_path());
-    let mut run =
-        host.turnwire(&["run", "--session", "a", "hello", "--", "sh", "-c", agent, &program]);
-    output_of(run.env("TURNWIRE_NATS", url)).await;
-}
-
-#[tokio::test]
-async fn nats_takes_tls_with_a_client_certificate() {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "authority");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let mut files = Vec::new();
-    let nats = Nats::start_with(|nats| {
-        let key = KeyPair::generate().unwrap();
-        let signed = CertificateParams::new([nats.ip.clone()]).unwrap().signed_by(&key, &authority);
-        let texts = [
-            ("ca", authority.pem()),
-            ("cert", signed.unwrap().pem()),
-            ("key", key.serialize_pem()),
-        ];
-        files.extend(texts.map(|(name, text)| nats.file(name, &text)));
-        "tls { ca_file: ca, cert_file: cert, key_file: key, verify: true }".into()
+    let nodes = door.output(&["node", "ls", "--json", "--nats", &nats.url()]).await;
+    assert_eq!(nodes.lines().count(), 2, "{nodes}");
+    output_of(&mut door.run("kept", &["again"])).await;
+    until(async || {
+        let mirrored = cluster.mirrored().await;
+        !mirrored.contains("foreign") && mirrored.matches("turn_completed").count() == 2
     })
     .await;
-    let options = ["--nats-ca", &files[0], "--nats-cert", &files[1], "--nats-key", &files[2]];
-    runs_a_turn(&nats.url(), &options).await;
-    assert!(refusal(&nats.url(), &options[2..]).await.contains("certificate"));
-    assert!(refusal(&nats.url(), &options[..2]).await.contains("could not connect"));
-    // A server that offers no TLS gets nothing in the clear.
-    assert!(refusal(&Nats::start().await.url(), &options).await.contains("could not connect"));
 }

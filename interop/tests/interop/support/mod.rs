@@ -46,6 +46,7 @@ pub fn command(program: &[String]) -> Command {
     command.args(&program[1..]).stdin(Stdio::null()).kill_on_drop(true);
     // Keeps the developer's own configuration out of the tests.
     command.env("TURNWIRE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    command.env("TURNWIRE_CLUSTER_KEY", format!("cluster-{}", "A".repeat(43)));
     for variable in ["TURNWIRE_HOST", "TURNWIRE_TOKEN", "TURNWIRE_CA_CERT", "TURNWIRE_NATS"] {
         command.env_remove(variable);
     }

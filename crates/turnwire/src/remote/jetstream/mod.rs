@@ -1,24 +1,22 @@
 //! Links over NATS JetStream, between peers that need no open port.
 
+mod inbox;
 mod parcels;
 mod secret;
 
-use std::{fmt::Display, num::NonZeroUsize, time::Duration};
+use std::{fmt::Display, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use async_nats::{
-    Client, Message, Subject, Subscriber,
-    jetstream::{
-        Context,
-        consumer::{AckPolicy, push},
-        stream,
-    },
+    Client, Subject,
+    jetstream::{Context, stream},
 };
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep, timeout};
 use turnwire_proto::ReassemblyLimits;
 
 use crate::transport::{Carrier, CloseReason, Packet, Sequenced, Transport, async_trait};
+pub use inbox::Address;
+use inbox::{Inbox, Mailbox};
 use parcels::{Packer, Unpacker};
 pub use secret::Secret;
 
@@ -46,29 +44,26 @@ const WINDOW: ReassemblyLimits = ReassemblyLimits {
 /// message has been missing, for 8 to 10 seconds.
 ///
 /// ```no_run
-/// use turnwire::remote::jetstream::{JetStream, Secret, LinkEnd, async_nats};
+/// use turnwire::remote::jetstream::{Address, JetStream, Secret, async_nats};
 ///
-/// # async fn example(random: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
+/// # async fn example(random: &[u8], swap: impl Fn(Address) -> Address) -> Result<(), Box<dyn std::error::Error>> {
 /// let bus = JetStream::open(async_nats::connect("nats://127.0.0.1").await?, 1).await?;
-/// // The peer does the same with `LinkEnd::Server`.
-/// let transport = bus.link(Secret::new(random), LinkEnd::Client).await?;
+/// // The peer does the same, and the two swap addresses, as by a request and its reply.
+/// let end = bus.new_end();
+/// let peer = swap(end.address());
+/// let transport = end.connect(Secret::new(random), peer);
 /// # Ok(())
 /// # }
 /// ```
 #[derive(Clone, Debug)]
-pub struct JetStream(Context);
+pub struct JetStream(Arc<Inbox>);
 
 /// The client library, in the version that [`JetStream`] takes.
 pub use async_nats;
 
-/// Which end of a link this is. They work alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LinkEnd {
-    /// The one that asked for the link.
-    Client,
-    /// The other.
-    Server,
-}
+/// One end of a link that is being made. It keeps what arrives until it is connected.
+#[derive(Debug)]
+pub struct LinkEnd(Mailbox);
 
 impl JetStream {
     /// Makes the stream if it is missing, on this many servers.
@@ -84,64 +79,51 @@ impl JetStream {
             ..stream::Config::default()
         };
         context.get_or_create_stream(config).await.map_err(failed)?;
-        Ok(Self(context))
+        Ok(Self(Inbox::new(context)))
     }
 
-    /// One end of the link that has this secret. The other must follow within 8 seconds.
-    pub async fn link(&self, secret: Secret, side: LinkEnd) -> Result<Transport, CloseReason> {
-        Ok(Sequenced::new(self.carrier(secret, side).await?).limits(WINDOW).start())
+    /// An end for a new link.
+    pub fn new_end(&self) -> LinkEnd {
+        LinkEnd(self.0.mailbox())
+    }
+}
+
+impl LinkEnd {
+    /// What the peer must connect to.
+    pub fn address(&self) -> Address {
+        self.0.address
+    }
+
+    /// Starts the link. The peer must follow within 8 seconds, with the same secret.
+    pub fn connect(self, secret: Secret, peer: Address) -> Transport {
+        Sequenced::new(self.carrier(secret, peer)).limits(WINDOW).start()
     }
 
     /// The same as a bare carrier, for a [`Sequenced`] with limits of your own.
-    pub async fn carrier(
-        &self,
-        secret: Secret,
-        side: LinkEnd,
-    ) -> Result<impl Carrier + use<>, CloseReason> {
-        let [mut outgoing, mut incoming] =
-            ["up", "down"].map(|way| format!("turnwire.link.{}.{way}", secret.name()));
-        if side == LinkEnd::Server {
-            std::mem::swap(&mut outgoing, &mut incoming);
-        }
-        let (context, inbox) = (self.0.clone(), self.0.client().new_inbox());
-        let messages = context.client().subscribe(inbox.clone()).await.map_err(failed)?;
-        let config = push::Config {
-            deliver_subject: inbox,
-            filter_subject: incoming.clone(),
-            ack_policy: AckPolicy::Explicit,
-            ack_wait: REDELIVER_AFTER,
-            inactive_threshold: PATIENCE,
-            memory_storage: true,
-            ..push::Config::default()
-        };
-        let consumer = context.create_consumer_on_stream(config, STREAM).await.map_err(failed)?;
-        let mut beat = interval_at(Instant::now() + BEAT, BEAT);
+    pub fn carrier(self, secret: Secret, peer: Address) -> impl Carrier {
+        let (mailbox, mut beat) = (self.0, interval_at(Instant::now() + BEAT, BEAT));
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let inbound = Inbound { messages, beat, stalled_beats: 0, unpacker: Unpacker::default() };
-        Ok(Link {
-            consumer: consumer.cached_info().name.clone(),
-            context,
+        Link {
+            context: mailbox.inbox.context.clone(),
             secret,
-            outgoing: outgoing.into(),
-            incoming,
+            peer,
             packer: Default::default(),
-            inbound: inbound.into(),
-        })
+            inbound: Inbound { mailbox, beat, stalled_beats: 0, unpacker: Unpacker::default() }
+                .into(),
+        }
     }
 }
 
 struct Link {
     context: Context,
-    consumer: String,
     secret: Secret,
-    outgoing: Subject,
-    incoming: String,
+    peer: Address,
     packer: parking_lot::Mutex<Packer>,
     inbound: tokio::sync::Mutex<Inbound>,
 }
 
 struct Inbound {
-    messages: Subscriber,
+    mailbox: Mailbox,
     beat: Interval,
     stalled_beats: u32,
     unpacker: Unpacker,
@@ -151,7 +133,7 @@ impl Link {
     /// Sends a message, and goes on repeating it in the background until the stream has it. If it
     /// never does, the peer misses its number and closes the link.
     async fn publish(&self, message: Bytes) -> Result<(), CloseReason> {
-        let (context, subject) = (self.context.clone(), self.outgoing.clone());
+        let (context, subject) = (self.context.clone(), Subject::from(self.peer.subject()));
         let sent = timeout(PATIENCE, context.publish(subject.clone(), message.clone())).await;
         let mut receipt = sent.map_err(|_| failed("it takes no messages"))?.map_err(failed)?;
         tokio::spawn(timeout(PATIENCE, async move {
@@ -164,17 +146,14 @@ impl Link {
         Ok(())
     }
 
-    async fn take(
+    fn take(
         &self,
-        message: Message,
+        message: Bytes,
         inbound: &mut Inbound,
         packets: &mut Vec<Packet>,
     ) -> Result<(), CloseReason> {
-        if let Some(receipt) = message.reply {
-            // A receipt that is lost costs a repeat.
-            _ = timeout(BEAT, self.context.client().publish(receipt, Bytes::new())).await;
-        }
-        let Some(opened) = self.secret.open(&self.incoming, message.payload.into()) else {
+        let Some(opened) = self.secret.open(&inbound.mailbox.address.to_string(), message.into())
+        else {
             return Ok(());
         };
         let before = inbound.unpacker.contiguous;
@@ -193,7 +172,8 @@ impl Carrier for Link {
         let messages = self.packer.lock().pack(&packets, max_bytes);
         drop(packets);
         for message in messages {
-            self.publish(self.secret.seal(&self.outgoing, message).into()).await?;
+            self.publish(self.peer.label(self.secret.seal(&self.peer.to_string(), message)))
+                .await?;
         }
         Ok(())
     }
@@ -212,27 +192,13 @@ impl Carrier for Link {
                     // It is numbered too, so it shows the peer a loss that nothing else follows.
                     self.send(Vec::new()).await?;
                 }
-                message = inbound.messages.next() => {
-                    let message = message.ok_or_else(|| failed("the connection was closed"))?;
-                    self.take(message, inbound, packets).await?;
-                }
+                message = inbound.mailbox.next() => self.take(message, inbound, packets)?,
             }
         }
-        while let Some(Some(message)) = inbound.messages.next().now_or_never() {
-            self.take(message, inbound, packets).await?;
+        while let Some(message) = inbound.mailbox.next_if_any() {
+            self.take(message, inbound, packets)?;
         }
         Ok(())
-    }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        let (context, consumer) = (self.context.clone(), std::mem::take(&mut self.consumer));
-        // Without a runtime, the server removes it when it has been unused for a while.
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime
-                .spawn(async move { context.delete_consumer_from_stream(consumer, STREAM).await });
-        }
     }
 }
 

@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use turnwire_proto::Framer;
 
-use super::Secret;
+use super::{Address, Secret};
 use crate::transport::{Batch, CloseReason, HOP_ALLOWANCE, Packet};
 
 const TRAILER_BYTES: usize = 24;
+const OVERHEAD: usize = TRAILER_BYTES + Secret::OVERHEAD + Address::LABEL_BYTES;
 /// Twice the largest packet, which is more than a window lets a sender have on its way.
-const MAX_PARTIAL_BYTES: usize = 2 * (Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE);
+pub(super) const MAX_PARTIAL_BYTES: usize = 2 * (Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE);
 
 #[derive(Default)]
 pub(super) struct Packer {
@@ -20,9 +21,9 @@ pub(super) struct Packer {
 }
 
 impl Packer {
-    /// Messages that have at most `max_bytes` once sealed. No packets make one empty message.
+    /// Messages that have at most `max_bytes` once sealed and labelled. No packets make one empty message.
     pub fn pack(&mut self, packets: &[Packet], max_bytes: usize) -> Vec<Vec<u8>> {
-        let room = max_bytes.saturating_sub(TRAILER_BYTES + Secret::OVERHEAD).max(1);
+        let room = max_bytes.saturating_sub(OVERHEAD).max(1);
         let (mut messages, mut parcel) = (Vec::new(), Batch::default());
         for packet in packets {
             let size = if let Packet::Frame { frame, .. } = packet { frame.len() } else { 0 };
@@ -41,7 +42,7 @@ impl Packer {
         self.next += parts.len().max(1) as u64;
         for number in first..self.next {
             let part = parts.next().unwrap_or_default();
-            let mut message = Vec::with_capacity(part.len() + TRAILER_BYTES + Secret::OVERHEAD);
+            let mut message = Vec::with_capacity(part.len() + OVERHEAD);
             message.extend_from_slice(part);
             message.extend([number, first, self.next - 1].map(u64::to_be_bytes).as_flattened());
             messages.push(message);

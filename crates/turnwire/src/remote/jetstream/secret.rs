@@ -3,33 +3,22 @@ use aws_lc_rs::{
     digest::{SHA256, digest},
 };
 
-/// What the two ends of a link share, and the bus does not know. It names the link's subjects, and
-/// encrypts its messages with AES-256-GCM.
-pub struct Secret {
-    key: RandomizedNonceKey,
-    name: String,
-}
+/// What the two ends of a link share, and the bus does not know. It encrypts with AES-256-GCM.
+pub struct Secret(RandomizedNonceKey);
 
 impl Secret {
     /// How many bytes sealing adds.
     pub(super) const OVERHEAD: usize = NONCE_LEN + 16;
 
-    /// Derives one from at least 16 random bytes, which serve one link only. This is no place for a
-    /// password.
+    /// Derives one from at least 16 random bytes. This is no place for a password.
     pub fn new(random: &[u8]) -> Self {
-        let derive = |purpose: &[u8]| digest(&SHA256, &[purpose, random].concat());
-        let key = RandomizedNonceKey::new(&AES_256_GCM, derive(b"key ").as_ref());
-        let name = derive(b"name").as_ref()[..16].iter().map(|it| format!("{it:02x}")).collect();
-        Self { key: key.expect("a digest has a key's length"), name }
-    }
-
-    pub(super) fn name(&self) -> &str {
-        &self.name
+        let key = RandomizedNonceKey::new(&AES_256_GCM, digest(&SHA256, random).as_ref());
+        Self(key.expect("a digest has a key's length"))
     }
 
     /// Encrypts a message, such as the one that asks the peer for the link.
     pub fn seal(&self, purpose: &str, mut message: Vec<u8>) -> Vec<u8> {
-        let nonce = self.key.seal_in_place_append_tag(Aad::from(purpose), &mut message);
+        let nonce = self.0.seal_in_place_append_tag(Aad::from(purpose), &mut message);
         message.extend_from_slice(nonce.expect("no message is 64 GiB long").as_ref());
         message
     }
@@ -38,7 +27,7 @@ impl Secret {
     pub fn open(&self, purpose: &str, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
         let (message, nonce) = sealed.split_last_chunk_mut::<NONCE_LEN>()?;
         let nonce = Nonce::assume_unique_for_key(*nonce);
-        let length = self.key.open_in_place(nonce, Aad::from(purpose), message).ok()?.len();
+        let length = self.0.open_in_place(nonce, Aad::from(purpose), message).ok()?.len();
         sealed.truncate(length);
         Some(sealed)
     }
@@ -46,6 +35,6 @@ impl Secret {
 
 impl std::fmt::Debug for Secret {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Secret").field(&self.name).finish()
+        formatter.write_str("Secret")
     }
 }
