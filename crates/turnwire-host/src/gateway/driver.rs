@@ -112,8 +112,10 @@ pub(crate) async fn run(
             () = &mut beat, if gateway.wants_heartbeat() || !may_read => {
                 beat.as_mut().reset(Instant::now() + HEARTBEAT_INTERVAL);
                 let now = Some(client.reader.progress());
+                // Over HTTP a client can send nothing until `initialize` is answered.
+                let is_excused = !may_read || gateway.is_starting();
                 // Only in answer to the client's bytes, so that it notices a link that works one way.
-                if std::mem::replace(&mut progress, now) != now || !may_read {
+                if std::mem::replace(&mut progress, now) != now || is_excused {
                     silent_beats = 0;
                     if gateway.wants_heartbeat() && !is_full {
                         gateway.to_client().notification(wire::HEARTBEAT, &object! {});

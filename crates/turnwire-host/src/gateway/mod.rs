@@ -158,6 +158,11 @@ impl Gateway {
         self.wants_heartbeat
     }
 
+    /// Whether the client's `initialize` waits for an agent to start.
+    pub fn is_starting(&self) -> bool {
+        self.links.values().flat_map(|link| &link.pending).any(|it| it.method == "initialize")
+    }
+
     /// How many bytes the client's open requests have.
     pub fn pending_bytes(&self) -> usize {
         self.links.values().flat_map(|link| &link.pending).map(|it| it.params.as_str().len()).sum()

@@ -72,3 +72,14 @@ async fn a_client_of_another_version_is_told_so() {
     let hello = with_own(world.hello(), json!({ "version": 2 }));
     assert_says(&Peer::new(world.link()).fail("initialize", hello).await, "upgrade");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_client_may_be_silent_while_its_agent_starts() {
+    let mut world = World::new();
+    let mut client = Peer::new(world.link());
+    let own = json!({ "version": 1, "start": true, "heartbeat": true });
+    let hello = client.request("initialize", with_own(world.hello(), own));
+    tokio::time::sleep(IDLE / 2).await;
+    let _agent = world.agent().await;
+    assert_eq!(client.result(hello).await["protocolVersion"], 1);
+}
