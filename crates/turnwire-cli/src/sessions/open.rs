@@ -136,13 +136,14 @@ impl Wanted<'_> {
 
     /// `None` if another command was quicker.
     async fn make(&self, cwd: String, screen: &mut Screen) -> anyhow::Result<Option<Opened>> {
-        let started = Link::start(&self.options.host, &self.options.agent).await;
-        let (mut link, greeting) = started.map_err(|error| match self.name {
+        let why_needed = |error: anyhow::Error| match self.name {
             Some(name) if error.is::<Usage>() => {
                 error.context(format!("{cwd} has no session `{name}` yet"))
             }
             _ => error,
-        })?;
+        };
+        let started = Link::start(&self.options.host, &self.options.agent).await;
+        let (mut link, greeting) = started.map_err(why_needed)?;
         let greeting: InitializeResponse = greeting.decode().context("the ACP handshake failed")?;
         screen.set_logins(greeting.auth_methods);
         let (abilities, mut servers) = (greeting.agent_capabilities, self.mcp_servers.clone());
@@ -152,7 +153,12 @@ impl Wanted<'_> {
         let own = NewSession { name: self.name.map(String::from), ..NewSession::default() };
         let params = wire::with_own(&object! { "cwd": cwd, "mcpServers": servers }, &own);
         let settings = match link.call("session/new", params).await {
-            Err(error) if is_name_taken(&error) => return Ok(None),
+            Err(error) if has_cause(&error, "name_taken") => return Ok(None),
+            Err(error) if has_cause(&error, "no_agent") => {
+                let advice = "no agent was given, and the host has no default. Use --agent NAME, \
+                              or set default_agent in the host's config.toml";
+                return Err(why_needed(Usage(advice.into()).into()));
+            }
             made => made.context("could not open a session")?,
         };
         let session_id = settings.field("sessionId")?;
@@ -167,9 +173,9 @@ fn label(choice: &AgentChoice) -> Option<String> {
     choice.name.clone().or_else(|| (!words.is_empty()).then(|| words.join(" ")))
 }
 
-fn is_name_taken(error: &anyhow::Error) -> bool {
+fn has_cause(error: &anyhow::Error, wanted: &str) -> bool {
     let cause = refusal(error).and_then(|answer| answer.data.as_ref()?.get_text("cause"));
-    cause.as_deref() == Some("name_taken")
+    cause.as_deref() == Some(wanted)
 }
 
 /// An option that cannot be read spoils no other.

@@ -77,6 +77,20 @@ fn mcp_servers_are_not_sent_to_another_machine() {
 }
 
 #[test]
+fn no_agent_on_either_side_is_a_usage_error() {
+    let pair = Pair::new("ws", &[""; 0]);
+    let mut over_ssh = pair.host.turnwire(&["run", "hi", "--host", "ssh://devbox.invalid"]);
+    over_ssh
+        .env("TURNWIRE_SSH", r#"sh -c 'for last; do :; done; eval "$last"' ssh"#)
+        .env("TURNWIRE_REMOTE_COMMAND", format!("'{}'", env!("CARGO_BIN_EXE_turnwire")));
+    for mut run in [over_ssh, pair.command(&pair.token("drive"), &["run", "hi"])] {
+        let said = run.finish().exits(2).stderr;
+        assert_has(&said, "no agent was given, and the host has no default. Use --agent");
+        assert_lacks(&said, "-32600");
+    }
+}
+
+#[test]
 fn a_view_token_only_watches_until_it_is_revoked() {
     let pair = Pair::new("ws", &["--agent", "demo"]);
     pair.host.demo_session("a", "hello");

@@ -352,7 +352,8 @@ impl Gateway {
             return Err(RpcError::new(
                 RpcError::INVALID_REQUEST,
                 "No agent was named. Use --agent NAME, or give a command after `--`",
-            ));
+            )
+            .with_data(object! { "cause": "no_agent" }));
         }
         let home = self.home.map_or_else(|| self.link(None), Ok)?;
         Ok(*self.home.insert(home))
