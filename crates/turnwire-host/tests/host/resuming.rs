@@ -5,9 +5,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex},
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
-use turnwire::{CloseReason, Transport, durable::Connector};
+use turnwire::{
+    CloseReason, Transport,
+    durable::{Connector, Resumer},
+    remote::{Endpoint, Ssh},
+};
 use turnwire_host::Host;
 
 use crate::support::{network::*, *};
@@ -227,6 +231,56 @@ async fn a_new_link_that_never_speaks_is_noticed_within_15_s() {
     sleep(NOTICE).await;
     assert_eq!(scene.network.state().offline.len(), 2);
     scene.finish().await;
+}
+
+/// Opens links as its network does, and words their ends as the real connector does.
+struct Like<C>(C, Network);
+
+#[async_trait]
+impl<C: Connector> Connector for Like<C> {
+    async fn connect(&self, is_reconnect: bool) -> Result<Transport, CloseReason> {
+        self.1.connect(is_reconnect).await
+    }
+
+    fn answers_at_once(&self, starts_agent: bool) -> bool {
+        self.0.answers_at_once(starts_agent)
+    }
+
+    fn explain(&self, reason: CloseReason) -> CloseReason {
+        self.0.explain(reason)
+    }
+}
+
+async fn assert_gives_up(real: impl Connector, start: bool, seconds: u64, advice: &str) {
+    let (world, began) = (World::new(), Instant::now());
+    let network = Network::new(&world.host, 0);
+    network.state().faults =
+        vec![Fault { direction: UP, frame: 0, effect: Break::frozen(&[UP, DOWN]) }];
+    let mut resumer = Resumer::new(Like(real, network));
+    resumer.initialize(&world.hello().into(), start);
+    let said = timeout(IDLE, resumer.next()).await.unwrap().unwrap_err().to_string();
+    assert!(said.contains(&format!("nothing for {seconds} s. {advice}")), "{said}");
+    assert!((seconds..seconds + 10).contains(&began.elapsed().as_secs()), "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_link_that_never_speaks_is_given_up_with_advice() {
+    assert_gives_up(Ssh::new("ssh://devbox").unwrap(), false, 180, "Log in to devbox").await;
+    for (scheme, start, seconds) in [("ws", true, 15), ("http", false, 15), ("http", true, 180)] {
+        let server = Endpoint::new(&format!("{scheme}://devbox")).unwrap();
+        assert_gives_up(server, start, seconds, "Check that `turnwire serve`").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_that_is_slow_to_start_is_not_silence() {
+    let mut world = World::new();
+    let link = Like(Endpoint::new("ws://devbox").unwrap(), Network::new(&world.host, 0));
+    let mut editor = Peer::new(Transport::durable(link));
+    let hello = editor.request("initialize", world.hello());
+    sleep(IDLE / 2).await;
+    let _agent = world.agent().await;
+    assert_eq!(editor.result(hello).await["protocolVersion"], 1);
 }
 
 #[tokio::test(start_paused = true)]

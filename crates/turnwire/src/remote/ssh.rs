@@ -113,6 +113,12 @@ impl Connector for Ssh {
     }
 
     fn explain(&self, reason: CloseReason) -> CloseReason {
+        if let CloseReason::Silent(_) = reason {
+            let (place, turnwire) = (&self.destination, &self.turnwire);
+            return CloseReason::Failed(format!(
+                "{reason}. Log in to {place} with ssh, and check that `{turnwire} --version` answers"
+            ));
+        }
         let CloseReason::Exited(exit) = reason else { return reason };
         let hint = match exit.status.code() {
             Some(127) => "\nInstall turnwire there, or give its path with --remote-command",

@@ -36,6 +36,9 @@ pub enum CloseReason {
     /// The peer will not have us, as with a wrong token. Trying again is no use.
     #[error("{0}")]
     Refused(String),
+    /// The link opened, and nothing came over it for this long.
+    #[error("the link opened, but the host said nothing for {} s", .0.as_secs())]
+    Silent(std::time::Duration),
     /// The link failed.
     #[error("the connection failed: {0}")]
     Failed(String),

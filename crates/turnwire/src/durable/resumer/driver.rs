@@ -21,6 +21,10 @@ use crate::{
 const MAX_SILENT_BEATS: u32 = 4;
 /// A new link gets this many more, since ssh shakes hands after it has started.
 const HANDSHAKE_BEATS: u32 = 2;
+/// How long the first link may bring nothing.
+const FIRST_WORD: Duration = Duration::from_secs(15);
+/// The same, if a person may have to log in first, or an agent to start.
+const SLOW_FIRST_WORD: Duration = Duration::from_secs(180);
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
@@ -35,6 +39,12 @@ pub trait Connector: Send + Sync + 'static {
     /// Whether the host is on this machine. Its links then need no heartbeat, and its agents may
     /// use the client's files.
     fn is_local(&self) -> bool {
+        false
+    }
+
+    /// Whether the first link, once open, waits for neither a person nor an agent before the host is
+    /// heard. It is then given up after 15 s of silence, and otherwise after 3 minutes.
+    fn answers_at_once(&self, _starts_agent: bool) -> bool {
         false
     }
 
@@ -57,6 +67,7 @@ pub struct Resumer {
     connector: Arc<dyn Connector>,
     link: Link,
     has_reached_host: bool,
+    first_patience: Duration,
     /// Attempts since the host was last heard.
     failures: u32,
     frames: Vec<Frame>,
@@ -71,6 +82,7 @@ enum Link {
 struct Up {
     reader: Box<dyn FrameReader>,
     outbox: Outbox,
+    since: Instant,
     next_beat: Instant,
     /// The reader's progress at the last beat, unless a frame has come since.
     progress: Option<u64>,
@@ -94,6 +106,7 @@ impl Resumer {
             connector,
             link,
             has_reached_host: false,
+            first_patience: SLOW_FIRST_WORD,
             failures: 0,
             frames: Vec::new(),
         }
@@ -102,6 +115,9 @@ impl Resumer {
     /// Sends `initialize` with these parameters, opted in to the extension. With `start` the host
     /// starts an agent, and answers with its capabilities.
     pub fn initialize(&mut self, params: &Json, start: bool) -> u64 {
+        if self.connector.answers_at_once(start) {
+            self.first_patience = FIRST_WORD;
+        }
         let is_local = self.connector.is_local();
         let mut params = params.with("protocolVersion", &1);
         if let Some(capabilities) = params.get("clientCapabilities").filter(|_| !is_local) {
@@ -153,10 +169,23 @@ impl Resumer {
                 Link::Up(up) => {
                     // A server has a thousand of these waiting.
                     self.rules.events.shrink_to_fit();
-                    let beats = self.has_reached_host && !self.connector.is_local();
-                    match up.read(&mut self.frames, beats).await {
-                        Ok(()) => self.handle_frames(),
-                        Err(reason) => self.link_down(reason),
+                    let is_remote = !self.connector.is_local();
+                    let (is_heard, deadline) =
+                        (self.has_reached_host, up.since + self.first_patience);
+                    tokio::select! {
+                        biased;
+                        read = up.read(&mut self.frames, is_remote && is_heard) => match read {
+                            Ok(()) => self.handle_frames(),
+                            Err(reason) => self.link_down(reason),
+                        },
+                        () = sleep_until(deadline), if is_remote && !is_heard => {
+                            let (outbox, waited) = (up.outbox.clone(), self.first_patience);
+                            // An ssh that asks for a password needs time to restore the terminal.
+                            self.link = Link::Connecting(Box::pin(async move {
+                                outbox.finished().await;
+                                Err(CloseReason::Silent(waited))
+                            }));
+                        }
                     }
                 }
             }
@@ -203,6 +232,7 @@ impl Resumer {
         self.link = Link::Up(Up {
             reader: transport.reader,
             outbox: Outbox::start(transport.writer),
+            since: Instant::now(),
             next_beat: Instant::now() + HEARTBEAT_INTERVAL,
             progress: None,
             patience: MAX_SILENT_BEATS + HANDSHAKE_BEATS,

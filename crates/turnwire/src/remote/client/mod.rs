@@ -189,6 +189,19 @@ impl Connector for Endpoint {
     async fn connect(&self, _: bool) -> Result<Transport, CloseReason> {
         self.open().await
     }
+
+    /// Over HTTP no heartbeat can come before the response to `initialize`.
+    fn answers_at_once(&self, starts_agent: bool) -> bool {
+        self.is_websocket || !starts_agent
+    }
+
+    fn explain(&self, reason: CloseReason) -> CloseReason {
+        let CloseReason::Silent(_) = reason else { return reason };
+        CloseReason::Failed(format!(
+            "{reason}. Check that `turnwire serve` is what listens at {}, and that its agent starts",
+            self.authority()
+        ))
+    }
 }
 
 impl std::fmt::Debug for Endpoint {
