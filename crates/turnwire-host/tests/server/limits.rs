@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use axum::http::request::Builder;
+use futures_util::StreamExt;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -226,4 +230,29 @@ fn input_waits_while_open_requests_have_80_mib() {
         client.request(wire::LIST, json!({}));
         assert_eq!(client.drain().await, [""; 0]);
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_stream_gets_no_more_until_what_it_has_is_written() {
+    let (site, _, server) = Site::prepare().await;
+    let service = TowerToHyperService::new(server.router());
+    let call = async |request: Builder, body: Value| {
+        let request = request.uri("/acp").header("authorization", format!("Bearer {}", site.drive));
+        let request = request
+            .header("content-type", "application/json")
+            .header("accept", "text/event-stream");
+        service.call(request.body(body.to_string()).unwrap()).await.unwrap()
+    };
+    let message = |id: &str, method| json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": Speaks::Stock.hello() });
+    let greeting = call(Builder::new().method("POST"), message("", "initialize")).await;
+    let id = &greeting.headers()["acp-connection-id"];
+    let request = |method| Builder::new().method(method).header("acp-connection-id", id);
+    let mut events = call(request("GET"), Value::Null).await.into_body().into_data_stream();
+
+    call(request("POST"), message(&"x".repeat(8000), "_vendor/first")).await;
+    let unwritten = events.next().await;
+    call(request("POST"), message("second", "_vendor/second")).await;
+    assert!(timeout(SECOND, events.next()).await.is_err());
+    drop(unwritten);
+    assert!(String::from_utf8_lossy(&events.next().await.unwrap().unwrap()).contains("second"));
 }

@@ -15,7 +15,7 @@ use crate::{CloseReason, remote::http, transport::Frame};
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How long events wait for a client to open their stream.
 const READER_PATIENCE: Duration = Duration::from_secs(30);
-/// With this much in one stream, the sender waits.
+/// With this much in one stream, or on its way to the sockets, the sender waits.
 const FULL_BYTES: usize = 2 << 10;
 /// The same for a stream that is not open yet.
 const UNOPENED_BYTES: usize = 64 << 10;
@@ -38,6 +38,8 @@ struct State {
     expected: HashMap<String, String>,
     /// Clients open no stream for a subagent, so its session goes by its root's.
     roots: HashMap<String, String>,
+    /// The size of all [`Unwritten`] events.
+    unwritten: usize,
     is_finished: bool,
 }
 
@@ -116,7 +118,10 @@ impl Streams {
             timeout(READER_PATIENCE, opened).await.map_err(|_| {
                 CloseReason::Failed("the client opened no stream for a session".into())
             })?;
-            self.until(|state| (!state.queues.values().any(is_full)).then_some(())).await;
+            self.until(|state| {
+                (state.unwritten < FULL_BYTES && !state.queues.values().any(is_full)).then_some(())
+            })
+            .await;
             Ok(())
         };
         tokio::select! {
@@ -238,11 +243,36 @@ impl StreamReader {
             let others_are_open =
                 self.key == OWN && state.queues.iter().any(|(key, it)| key != OWN && it.has_reader);
             let events = std::mem::take(&mut state.queues.get_mut(&self.key)?.events);
+            state.unwritten += events.len();
             (!events.is_empty() || (state.is_finished && !others_are_open)).then_some(events)
         });
-        let events = timeout(KEEP_ALIVE, events).await.unwrap_or_else(|_| b":\n\n".into());
+        let Ok(mut events) = timeout(KEEP_ALIVE, events).await else {
+            return Some(Bytes::from_static(b":\n\n"));
+        };
         self.streams.changed.notify_waiters();
-        (!events.is_empty()).then(|| events.into())
+        events.shrink_to_fit();
+        (!events.is_empty())
+            .then(|| Bytes::from_owner(Unwritten { events, streams: self.streams.clone() }))
+    }
+}
+
+/// Events that the HTTP server has taken and not yet written. They count, since it would take many
+/// more for a client that has stalled.
+struct Unwritten {
+    events: Vec<u8>,
+    streams: Arc<Streams>,
+}
+
+impl AsRef<[u8]> for Unwritten {
+    fn as_ref(&self) -> &[u8] {
+        &self.events
+    }
+}
+
+impl Drop for Unwritten {
+    fn drop(&mut self) {
+        self.streams.state.lock().unwritten -= self.events.len();
+        self.streams.changed.notify_waiters();
     }
 }
 
