@@ -90,3 +90,12 @@ fn a_piped_line_that_is_no_answer_is_a_failure_and_decides_nothing() {
     assert_has(&attach.exits(1).stderr, "that is no answer");
     assert_eq!(machine.listing(&id)["state"], "waiting");
 }
+
+#[test]
+fn a_piped_prompt_that_fails_is_a_failure_and_an_old_one_is_not() {
+    let machine = Machine::new();
+    let agent = Agent::new("case $line in *bad*) fail -32603 broken ;; *) end ;; esac");
+    machine.turnwire(&["run", "--session", "a", "hello"]).args(agent.arguments()).finish().exits(0);
+    machine.turnwire(&["attach", "a"]).finish_with_input("bad\ngood\n").exits(1);
+    machine.turnwire(&["attach", "a"]).finish_with_input("good\n").exits(0);
+}

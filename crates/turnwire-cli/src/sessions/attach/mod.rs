@@ -21,7 +21,11 @@ use super::{
     quoted,
     transcript::Transcript,
 };
-use crate::{approval, exit::Status, render::Screen};
+use crate::{
+    approval,
+    exit::Status,
+    render::{Ending, Screen},
+};
 use input::{Input, Typed};
 
 pub const KEYS: &str = "Enter sends a prompt, Ctrl-C cancels the turn, Ctrl-D leaves it running.";
@@ -138,6 +142,11 @@ impl Attached {
             Event::Record { record, .. } => {
                 self.transcript.show(&self.session, &record.entry, &mut self.screen);
                 if let Entry::TurnCompleted(ending) | Entry::PromptDropped(ending) = record.entry {
+                    let is_scripted =
+                        !self.input.is_terminal() && self.prompts.contains(&ending.key);
+                    if is_scripted && self.status == Status::Success {
+                        self.status = Ending::recorded(&self.session, &ending).status();
+                    }
                     self.prompts.retain(|key| *key != ending.key);
                 }
             }
