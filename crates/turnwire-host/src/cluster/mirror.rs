@@ -46,6 +46,14 @@ struct Part {
 
 impl Part {
     const EMPTY: Self = Self { journal: String::new(), from: 1, next: 1, index: 0, is_last: true };
+
+    /// A run that was cut short is followed by its start again.
+    fn follows(&self, previous: Option<&Self>) -> bool {
+        let Some(previous) = previous else { return self.index == 0 };
+        let goes_on = (self.from, self.next, self.index)
+            == (previous.from, previous.next, previous.index + 1);
+        self.journal == previous.journal && (self.index == 0 || goes_on)
+    }
 }
 
 /// Where a mirror ends.
@@ -139,8 +147,9 @@ impl Shared {
 
 impl Bus {
     async fn mirror_end(&self, session: &str) -> Result<End, BusError> {
+        let subject = subject(session);
         let last =
-            self.open_part(self.mirror.get_last_raw_message_by_subject(&subject(session)).await)?;
+            self.open_part(&subject, self.mirror.get_last_raw_message_by_subject(&subject).await)?;
         let Some((part, message)) = last else {
             return Ok(End { journal: None, next: 1, sequence: 0 });
         };
@@ -191,15 +200,21 @@ impl Bus {
         Ok(self.mirror.delete_message(sent.await?.await?.sequence).await.map(drop)?)
     }
 
-    /// Appends a session's mirror to an empty journal, and gives its last offset.
+    /// Appends a session's mirror to an empty journal, up to the first part that is out of place, and
+    /// gives its last offset.
     pub(super) async fn download(&self, session: &str, to: &dyn Journal) -> Result<u64, BusError> {
         let (subject, mut sequence, mut head) = (subject(session), 0, 0);
         let (mut run, mut segments, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while let Some((part, message)) = self
-            .open_part(self.mirror.get_first_raw_message_by_subject(&subject, sequence + 1).await)?
-        {
+        let mut previous = None::<Part>;
+        while let Some((part, message)) = self.open_part(
+            &subject,
+            self.mirror.get_first_raw_message_by_subject(&subject, sequence + 1).await,
+        )? {
+            if !part.follows(previous.as_ref()) {
+                break;
+            }
+            let part = &*previous.insert(part);
             sequence = message.sequence;
-            // A run that was cut short is followed by the same again.
             run.truncate(if part.index == 0 { 0 } else { run.len() });
             run.extend_from_slice(&message.payload);
             if !part.is_last {
@@ -228,6 +243,7 @@ impl Bus {
     /// node starts over.
     fn open_part(
         &self,
+        subject: &str,
         read: Result<StreamMessage, RawMessageError>,
     ) -> Result<Option<(Part, StreamMessage)>, BusError> {
         let message = match read {
@@ -235,7 +251,7 @@ impl Bus {
             read => read?,
         };
         let opened = message.headers.get(HEADER).and_then(|header| {
-            let secret = self.key.secret_of(&message.subject);
+            let secret = self.key.secret_of(subject);
             let bytes = secret.open(header.as_str(), message.payload.to_vec())?;
             Some((serde_json::from_str(header.as_str()).ok()?, bytes))
         });

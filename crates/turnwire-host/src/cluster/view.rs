@@ -183,13 +183,11 @@ impl View {
                 Some(session) => _ = self.sessions.insert(entry.key.clone(), session),
                 None => _ = self.sessions.remove(&entry.key),
             },
-            _ => self.revoked.extend(revoked_token(bus, entry).map(String::from)),
+            // Whatever its value, so that writing over it undoes nothing.
+            Some(("revoked", token)) => _ = self.revoked.insert(token.into()),
+            _ => {}
         }
     }
-}
-
-fn revoked_token<'a>(bus: &Bus, entry: &'a kv::Entry) -> Option<&'a str> {
-    entry.key.strip_prefix("revoked.").filter(|_| bus.value::<()>(entry).is_some())
 }
 
 fn beats_between(then: u64, now: u64) -> u64 {
@@ -223,7 +221,7 @@ impl Shared {
         self.own.lock().doubts_mirrors = true;
         loop {
             let entry = next(&mut watch).await?;
-            if let Some(token) = revoked_token(&self.bus, &entry) {
+            if let Some(("revoked", token)) = entry.key.split_once('.') {
                 self.options.tokens.revoke_id(token)?;
             }
             self.view.send_modify(|view| view.apply(&self.bus, &entry, Some(&self.id)));

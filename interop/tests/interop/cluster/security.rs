@@ -100,6 +100,10 @@ async fn a_revocation_reaches_every_node_and_one_that_was_away() {
     for machine in [door, &second] {
         assert!(failure_of(&mut machine.client(&["ls"])).await.contains("token"));
     }
+    let bucket = jetstream::new(nats.client().await).get_key_value("TURNWIRE").await.unwrap();
+    let keys: Vec<_> = bucket.keys().await.unwrap().try_collect().await.unwrap();
+    let revocation = keys.iter().find(|key| key.starts_with("revoked.")).unwrap();
+    bucket.put(revocation, "written over".into()).await.unwrap();
     away.revive().await;
     assert!(knows(&away));
 }
@@ -125,7 +129,7 @@ async fn a_machine_without_the_clusters_key_is_told_and_stays_out() {
 }
 
 #[tokio::test]
-async fn a_writer_on_the_bus_can_neither_pose_as_a_node_nor_revoke_nor_change_a_history() {
+async fn a_writer_on_the_bus_can_neither_pose_as_a_node_nor_change_a_history() {
     let cluster @ Small { door, nats, .. } = &Small::start().await;
     output_of(&mut door.run("kept", &["hello"])).await;
     until(async || cluster.mirrored().await.contains("turn_completed")).await;
@@ -137,9 +141,6 @@ async fn a_writer_on_the_bus_can_neither_pose_as_a_node_nor_revoke_nor_change_a_
     for key in keys.iter().filter(|key| key.starts_with("node.")) {
         bucket.put(format!("{key}copy"), bucket.get(key).await.unwrap().unwrap()).await.unwrap();
     }
-    let issued = door.host.home().join("tokens/issued").read_dir().unwrap().next();
-    let token = issued.unwrap().unwrap().file_name();
-    bucket.put(format!("revoked.{}", token.display()), "null".into()).await.unwrap();
     let session = keys.iter().find_map(|key| key.strip_prefix("session.")).unwrap();
     let forged = context.publish(format!("turnwire.mirror.{session}"), "forged".into());
     forged.await.unwrap().await.unwrap();
@@ -152,4 +153,25 @@ async fn a_writer_on_the_bus_can_neither_pose_as_a_node_nor_revoke_nor_change_a_
         !mirrored.contains("foreign") && mirrored.matches("turn_completed").count() == 2
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_mirror_that_lacks_a_part_is_read_only_up_to_it() {
+    let mut cluster = Small::start().await;
+    output_of(&mut cluster.door.run("old", &["stream 1 1600000"])).await;
+    until(async || cluster.mirrored().await.contains("turn_completed")).await;
+    cluster.worker.kill().await;
+    let context = jetstream::new(cluster.nats.client().await);
+    let mirror = context.get_stream("TURNWIRE_MIRROR").await.unwrap();
+    for sequence in 1.. {
+        let message = mirror.get_raw_message(sequence).await.unwrap();
+        if message.headers.get("Turnwire-Part").unwrap().as_str().contains(r#""index":1"#) {
+            mirror.delete_message(sequence).await.unwrap();
+            break;
+        }
+    }
+    cluster.door.await_state("old", "unreachable").await;
+    let copy = in_time(cluster.door.client(&["log", "old", "--json"]).output()).await.unwrap();
+    assert!(!String::from_utf8_lossy(&copy.stdout).contains("agent_message_chunk"));
+    assert!(String::from_utf8_lossy(&copy.stderr).contains("unreachable"));
 }
