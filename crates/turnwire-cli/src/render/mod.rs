@@ -3,6 +3,7 @@
 
 mod console;
 mod diff;
+mod failure;
 mod inert;
 mod json;
 mod status;
@@ -15,7 +16,7 @@ use std::{fmt::Display, io, path::Path};
 
 use anstyle::{AnsiColor, Style};
 use turnwire::{
-    Json, RpcError, StopReason, Update, UpdateKind,
+    Json, StopReason, Update, UpdateKind,
     client::{Diagnostic, PermissionChoice},
     durable::{self, wire},
     proto::RawUpdate,
@@ -24,6 +25,8 @@ use turnwire::{
 
 use crate::exit::Status;
 use console::Console;
+use failure::explanation;
+pub use failure::report;
 pub use inert::{one_line, printable};
 use status::StatusLine;
 pub use table::table;
@@ -64,10 +67,6 @@ impl<'a> Ending<'a> {
         self.outcome.as_ref().map_or(Status::Failure, Status::from)
     }
 }
-
-/// A host's own failures. Their message says it all; the code and the data are for programs.
-const HOST_CAUSES: [&str; 6] =
-    ["agent_ended", "cluster", "delivery_gap", "interrupted", "stopped", "unreachable"];
 
 pub struct Screen {
     console: Console,
@@ -358,34 +357,6 @@ impl Screen {
     }
 }
 
-fn explanation(error: &anyhow::Error, logins: &[AuthMethod]) -> String {
-    let Some(turnwire::Error::Rpc(answer)) = error.downcast_ref() else {
-        return format!("turnwire: {error:#}");
-    };
-    let cause = answer.data.as_ref().and_then(|data| data.get_text("cause"));
-    if cause.is_some_and(|cause| HOST_CAUSES.contains(&&*cause)) {
-        let context = error.chain().take(error.chain().len() - 1).map(|it| format!("{it}: "));
-        return format!("turnwire: {}{}", context.collect::<String>(), answer.message);
-    }
-    let context = if error.chain().len() > 1 { "" } else { "the agent failed: " };
-    let mut text = format!("turnwire: {context}{error:#}");
-    if let Some(data) = &answer.data {
-        text += &format!(": {:.2000}", data.as_str());
-    }
-    if answer.code == RpcError::AUTH_REQUIRED {
-        text += "\nThe agent needs a login. ";
-        text += "Log in with the agent's own command, or set its API key, then try again.";
-        if !logins.is_empty() {
-            text += "\nIts ways to log in:";
-        }
-        for login in logins {
-            let details = login.description().map(|it| format!(": {it}")).unwrap_or_default();
-            text += &format!("\n  {}", one_line(&format!("{}{details}", login.name())));
-        }
-    }
-    text
-}
-
 /// "1 line", "2 lines".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -395,10 +366,4 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn tell(news: impl Display) {
     use io::Write;
     _ = writeln!(io::stderr(), "turnwire: {}", printable(&news.to_string()));
-}
-
-/// Shows an error when there is no [`Screen`].
-pub fn report(error: &anyhow::Error) {
-    use io::Write;
-    _ = writeln!(anstream::stderr(), "{RED}{}{RED:#}", printable(&explanation(error, &[])));
 }

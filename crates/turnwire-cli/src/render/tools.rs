@@ -56,8 +56,8 @@ struct Details {
 
 impl Details {
     fn bytes(&self) -> usize {
-        let parts = self.edits.iter().flat_map(Edit::parts).chain(&self.input);
-        parts.map(|json| json.as_str().len()).sum()
+        let parts = self.edits.iter().flat_map(Edit::parts);
+        parts.chain(self.input.iter().map(Json::as_str)).map(str::len).sum()
     }
 }
 
@@ -75,11 +75,11 @@ impl Edit {
         Self { path: self.path.compact(), old, new: self.new.compact() }
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Json> {
-        [&self.path, &self.new].into_iter().chain(&self.old)
+    fn parts(&self) -> [&str; 3] {
+        [self.path.as_str(), self.old.as_ref().map_or("", Json::as_str), self.new.as_str()]
     }
 
-    fn diff(&self, cwd: &Path, max_lines: usize) -> Diff {
+    fn diff(&self, cwd: &Path, max_lines: Option<usize>) -> Diff {
         let path = PathBuf::from(&*self.path.text().unwrap_or_default());
         Diff::new(path.strip_prefix(cwd).unwrap_or(&path), self.old.as_ref(), &self.new, max_lines)
     }
@@ -213,7 +213,7 @@ impl ToolCalls {
             if call.is_allowed.is_none() {
                 call.show_title(console);
             }
-            self.show_diffs(key, &fields.edits, console, MAX_DIFF_LINES);
+            self.show_diffs(key, &fields.edits, console, Some(MAX_DIFF_LINES));
         }
         if fields.has_ended() {
             self.forget(key);
@@ -235,7 +235,7 @@ impl ToolCalls {
         if self.call(key).shown_title.is_none() {
             self.call(key).show_title(console);
         }
-        self.show_diffs(key, &fields.edits, console, MAX_DIFF_LINES);
+        self.show_diffs(key, &fields.edits, console, Some(MAX_DIFF_LINES));
     }
 
     /// Shows a person all that a call would do, uncut.
@@ -250,7 +250,7 @@ impl ToolCalls {
             call.shown_diffs = None;
         }
         let edits = call.details.edits.clone();
-        self.show_diffs(key, &edits, console, usize::MAX);
+        self.show_diffs(key, &edits, console, None);
         for line in fields.text_lines() {
             console.note(PLAIN, format_args!("  {line}"));
         }
@@ -269,9 +269,14 @@ impl ToolCalls {
         call.title()
     }
 
-    fn show_diffs(&mut self, key: Key, edits: &[Edit], console: &mut Console, max_lines: usize) {
-        let parts: Vec<_> = edits.iter().flat_map(Edit::parts).map(Json::as_str).collect();
-        let hash = self.hasher.hash_one(parts);
+    fn show_diffs(
+        &mut self,
+        key: Key,
+        edits: &[Edit],
+        console: &mut Console,
+        max_lines: Option<usize>,
+    ) {
+        let hash = self.hasher.hash_one(edits.iter().map(Edit::parts).collect::<Vec<_>>());
         if !edits.is_empty() && self.call(key).shown_diffs.replace(hash) != Some(hash) {
             let diffs: Vec<_> = edits.iter().map(|edit| edit.diff(&self.cwd, max_lines)).collect();
             for (style, line) in diffs.iter().flat_map(|diff| &diff.lines) {

@@ -82,3 +82,18 @@ fn seeded_edits_are_shown_so_that_they_can_be_applied() {
         assert_eq!(apply(&old, &hunks), new, "{diff}");
     }
 }
+
+#[test]
+fn boilerplate_does_not_put_the_texts_out_of_step() {
+    let function = |number| format!("fn f{number}() {{\n{}}}\n", "    step();\n".repeat(6));
+    let old: String = (0..200).map(function).collect();
+    let new: String = (0..200).filter(|it| ![10, 11, 12, 150].contains(it)).map(function).collect();
+    let diff = json!({ "type": "diff", "path": "file", "oldText": old, "newText": new });
+    let agent = Agent::new(&format!(r#"tool t '"content":[{diff}]'; end"#));
+    let shown = Sandbox::new().run(&agent, &[]).finish().exits(0).stderr;
+    assert_eq!(
+        ["\n  @@", "\n  -", "\n  +"].map(|it| shown.matches(it).count()),
+        [2, 32, 0],
+        "{shown}"
+    );
+}

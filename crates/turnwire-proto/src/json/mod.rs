@@ -246,9 +246,8 @@ impl Eq for Json {}
 
 impl Serialize for Json {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::from_str::<&RawValue>(&self.text)
-            .map_err(serde::ser::Error::custom)?
-            .serialize(serializer)
+        let raw: &RawValue = serde_json::from_str(&self.text).map_err(serde::ser::Error::custom)?;
+        serializer.serialize_newtype_struct(write::RAW, raw)
     }
 }
 

@@ -9,6 +9,9 @@ use serde_json::Error;
 
 use super::string::quote;
 
+/// Marks a raw value, so that it goes to `serde_json` at the first try.
+pub(super) const RAW: &str = "Json";
+
 /// Appends `value`, or nothing if that fails. Shapes that ACP's types do not have are left to
 /// `serde_json`, and so is the wording of an error.
 pub(crate) fn write(value: &(impl Serialize + ?Sized), json: &mut Vec<u8>) -> Result<(), Error> {
@@ -93,10 +96,10 @@ impl<'a> Serializer for Writer<'a> {
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(
         self,
-        _: &str,
+        name: &str,
         value: &T,
     ) -> Result<(), Error> {
-        value.serialize(self)
+        if name == RAW { serde_json::to_writer(self.0, value) } else { value.serialize(self) }
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
