@@ -129,3 +129,31 @@ siteTest("updates of the wrong shape leave the rest of a transcript readable", a
   await turnEnd(page);
   assert.equal(await page.locator(".message").last().innerText(), "Still here");
 });
+
+siteTest("a double tap answers one request, and a request hides no character", async (site) => {
+  const options = [{ optionId: "yes", name: "Allow", kind: "allow_once" }];
+  const ask = (toolCallId, command) => ({
+    ask: { toolCall: { toolCallId, title: "Run", rawInput: { command } }, options },
+  });
+  await site.begin("taps", [ask("first", "true"), ask("second", "# note\rrm \u202ex")]);
+  const page = await site.visit("taps");
+  const allow = page.locator(".question .primary");
+  await allow.click({ trial: true });
+  // In the page, so that the second tap is as quick on a slow machine.
+  const isHit = await allow.evaluate(async (first) => {
+    const appeared = new Promise((resolve) => {
+      const questions = document.getElementById("questions");
+      const look = () => questions.textContent.includes("note") && resolve();
+      new MutationObserver(look).observe(questions, { childList: true });
+    });
+    first.click();
+    await appeared;
+    const second = document.querySelector(".question .primary");
+    const { x, y, width, height } = second.getBoundingClientRect();
+    return document.elementFromPoint(x + width / 2, y + height / 2) === second;
+  });
+  assert.equal(isHit, false);
+  assert.equal(await page.locator(".question pre").textContent(), "# note␍rm \ufffdx");
+  await allow.click();
+  await page.locator(".question").waitFor({ state: "detached" });
+});

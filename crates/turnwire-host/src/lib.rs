@@ -7,7 +7,7 @@
 //! | keeper | owns one agent, writes its sessions' journals, and feeds their readers |
 //! | gateway | shows one client one agent, and routes each session to its keeper |
 //! | [`Host`] | finds and starts keepers, and runs a gateway for each client |
-//! | `server`, `tokens` | put a host on the network, with the feature `server` |
+//! | `server`, `tokens`, `diff` | put a host on the network, with the feature `server` |
 //! | `cluster` | joins hosts into one on NATS JetStream, with the feature `cluster` |
 //!
 //! An agent written in Rust can keep its own sessions:
@@ -18,6 +18,8 @@
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
+#[cfg(feature = "server")]
+pub mod diff;
 // The rules are public so that tests can drive them without I/O. They may change in any release.
 #[doc(hidden)]
 pub mod gateway;

@@ -36,6 +36,16 @@ export function text(value) {
   return typeof value === "string" ? value : "";
 }
 
+/**
+ * The same, with the characters shown that could hide a part of a command or of a diff.
+ * @param {unknown} value
+ */
+export function visible(value) {
+  return text(value).replace(/\r(?!\n)|[^\P{Cc}\t\n\r]|[\u202a-\u202e\u2066-\u2069]/gu, (hidden) =>
+    hidden < " " ? String.fromCharCode(0x2400 + hidden.charCodeAt(0)) : "\ufffd",
+  );
+}
+
 /** @param {unknown} value @returns {any[]} */
 export function list(value) {
   return Array.isArray(value) ? value.filter((item) => item !== null) : [];

@@ -113,6 +113,7 @@ function start(token) {
     byId("app").classList.toggle("has-session", id !== null);
     if (id !== null) byId("scroller").focus();
     draw();
+    refresh();
   }
 
   /** The words stay in the box until the host has them on disk. */

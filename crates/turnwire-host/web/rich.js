@@ -1,6 +1,6 @@
 // Markdown and diffs, which the host works out: it sends a list of steps, never HTML.
 
-import { el } from "./dom.js";
+import { el, visible } from "./dom.js";
 
 const TAGS = new Set(
   "p h1 h2 h3 h4 h5 h6 blockquote pre code ul ol li em strong del a br hr table thead tr th td".split(
@@ -83,9 +83,9 @@ function element({ tag, href, start }) {
   return made;
 }
 
-/** @param {string[]} lines Each starts with `+`, `-`, a space or `@`. */
+/** @param {string[]} lines Each starts with `+`, `-`, a space, `@` or a backslash. */
 export function diffLines(lines) {
   /** @type {Record<string, string>} */
   const classes = { "+": "added", "-": "removed", "@": "hunk" };
-  return lines.map((line) => el("span", classes[line.charAt(0)] ?? "", `${line}\n`));
+  return lines.map((line) => el("span", classes[line.charAt(0)] ?? "", `${visible(line)}\n`));
 }

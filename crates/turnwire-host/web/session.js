@@ -1,11 +1,14 @@
 // The open session: its transcript, its questions and its controls.
 
-import { byId, el, list, say, text } from "./dom.js";
+import { byId, el, list, say, text, visible } from "./dom.js";
 import { Feed } from "./feed.js";
 import { holdPlace } from "./place.js";
 import { timeline } from "./timeline.js";
 import { toolDetails } from "./tool.js";
 import { Transcript } from "./transcript.js";
+
+/** Longer than a double tap. */
+const SETTLING_MILLISECONDS = 700;
 
 export class SessionView {
   #transcript;
@@ -22,6 +25,7 @@ export class SessionView {
   #questions = new Map();
   /** The keys of the running prompt and of those that wait. @type {string[]} */
   #keys = [];
+  #settling = 0;
   #mayDrive = false;
   #isLive = false;
   #isLoading = false;
@@ -157,18 +161,28 @@ export class SessionView {
       "section",
       "question",
       label,
-      el("h3", "", text(call.title) || text(params.message)),
+      el("h3", "", visible(call.title) || visible(params.message)),
       details,
       this.#mayDrive && choices,
     );
     this.#questions.set(request, card);
     byId("questions").append(card);
+    this.#holdChoices();
+  }
+
+  /** Buttons that have just come under a finger take no tap, since it was meant for others. */
+  #holdChoices() {
+    const { classList } = byId("questions");
+    classList.add("settling");
+    clearTimeout(this.#settling);
+    this.#settling = setTimeout(() => classList.remove("settling"), SETTLING_MILLISECONDS);
   }
 
   /** @param {number} request */
   #settle(request) {
     this.#questions.get(request)?.remove();
     this.#questions.delete(request);
+    this.#holdChoices();
   }
 
   #showRunning() {

@@ -1,6 +1,6 @@
 // A tool call: its title and status, and folded under them what it does.
 
-import { el, list, text } from "./dom.js";
+import { el, list, text, visible } from "./dom.js";
 import { diffLines } from "./rich.js";
 
 const MAX_OUTPUT = 20000;
@@ -68,11 +68,11 @@ export function toolDetails(fields, renderer, limit) {
   const input = Object.entries(typeof given === "object" ? given : { input: given }).flatMap(
     ([name, value]) => [
       el("p", "path", name),
-      block(text(value) || JSON.stringify(value, null, 2)),
+      block(visible(value) || JSON.stringify(value, null, 2)),
     ],
   );
-  const texts = content.map((item) => block(text(item.content?.text)));
-  const places = list(fields.locations).map((place) => el("p", "path", text(place.path)));
+  const texts = content.map((item) => block(visible(item.content?.text)));
+  const places = list(fields.locations).map((place) => el("p", "path", visible(place.path)));
   const parts = [...(diffs.length > 0 ? diffs : input.length > 0 ? input : places), ...texts];
   return parts.filter((part) => part instanceof Node);
 }
@@ -85,8 +85,13 @@ function diff(item, renderer) {
     job: () => ({ oldText, newText }),
     show: (shown) =>
       lines.replaceChildren(
-        ...(shown ? diffLines(shown) : ["Too large to compare. It becomes:\n", newText]),
+        ...(shown
+          ? diffLines(shown)
+          : [
+              el("span", "hunk", "Too large to compare. It becomes:"),
+              el("div", "", visible(newText)),
+            ]),
       ),
   });
-  return el("div", "", el("p", "path", text(item.path)), lines);
+  return el("div", "", el("p", "path", visible(item.path)), lines);
 }

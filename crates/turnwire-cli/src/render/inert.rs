@@ -4,18 +4,18 @@ use std::borrow::Cow;
 
 const MAX_LINE_CHARACTERS: usize = 400;
 
-/// The text with each control character but line feed and tab made visible. Going by characters,
-/// it holds however a sequence is split over chunks.
+/// The text with each control character but line feed and tab made visible, and without a carriage
+/// return that may end a line. Going by characters, it holds however a sequence is split over chunks.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(steers) {
         return text.into();
     }
-    let visible =
-        text.chars().filter(|&character| character != '\r').map(|character| match character {
-            _ if !steers(character) => character,
-            '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(character)).unwrap_or('?'),
-            _ => char::REPLACEMENT_CHARACTER,
-        });
+    let text = text.strip_suffix('\r').unwrap_or(text).replace("\r\n", "\n");
+    let visible = text.chars().map(|character| match character {
+        _ if !steers(character) => character,
+        '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(character)).unwrap_or('?'),
+        _ => char::REPLACEMENT_CHARACTER,
+    });
     visible.collect::<String>().into()
 }
 
@@ -27,7 +27,10 @@ fn steers(character: char) -> bool {
 
 /// A title or a name, cut to one line of bounded length.
 pub fn one_line(text: &str) -> String {
-    let mut characters = text.trim().chars().map(|it| if it == '\n' { '⏎' } else { it });
-    let line: String = characters.by_ref().take(MAX_LINE_CHARACTERS).collect();
-    if characters.next().is_some() { line + "…" } else { line }
+    shortened(text.trim()).replace('\n', "⏎")
+}
+
+pub fn shortened(text: &str) -> Cow<'_, str> {
+    let cut = text.char_indices().nth(MAX_LINE_CHARACTERS);
+    cut.map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
 }

@@ -2,7 +2,7 @@
 //! standard error.
 
 mod console;
-mod diff;
+mod edit;
 mod failure;
 mod inert;
 mod json;

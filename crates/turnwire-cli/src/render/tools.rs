@@ -1,21 +1,17 @@
 //! Tool calls: a line when one starts or fails, its diffs once, and all of it for whoever must
 //! approve it.
 
-use std::{
-    collections::HashMap,
-    hash::BuildHasher,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashMap, hash::BuildHasher, path::PathBuf};
 
 use foldhash::quality::RandomState;
 use turnwire::{Json, UpdateKind, proto::RawUpdate};
+use turnwire_host::diff::Comparison;
 
-use super::{BOLD, DIM, PLAIN, RED, console::Console, diff::Diff, inert::one_line};
+use super::{BOLD, DIM, PLAIN, RED, console::Console, edit::Edit, inert::one_line};
 
 /// Finished calls are forgotten; these bound those that an agent never finishes.
 const MAX_OPEN_CALLS: usize = 10_000;
 const MAX_DETAIL_BYTES: usize = 16 << 20;
-const MAX_DIFF_LINES: usize = 60;
 const MAX_FAILURE_LINES: usize = 5;
 const UNTITLED: &str = "a tool call";
 
@@ -58,30 +54,6 @@ impl Details {
     fn bytes(&self) -> usize {
         let parts = self.edits.iter().flat_map(Edit::parts);
         parts.chain(self.input.iter().map(Json::as_str)).map(str::len).sum()
-    }
-}
-
-/// A change to a file. Each part is a JSON string.
-#[derive(Clone)]
-struct Edit {
-    path: Json,
-    old: Option<Json>,
-    new: Json,
-}
-
-impl Edit {
-    fn compact(&self) -> Self {
-        let old = self.old.as_ref().map(Json::compact);
-        Self { path: self.path.compact(), old, new: self.new.compact() }
-    }
-
-    fn parts(&self) -> [&str; 3] {
-        [self.path.as_str(), self.old.as_ref().map_or("", Json::as_str), self.new.as_str()]
-    }
-
-    fn diff(&self, cwd: &Path, max_lines: Option<usize>) -> Diff {
-        let path = PathBuf::from(&*self.path.text().unwrap_or_default());
-        Diff::new(path.strip_prefix(cwd).unwrap_or(&path), self.old.as_ref(), &self.new, max_lines)
     }
 }
 
@@ -213,7 +185,7 @@ impl ToolCalls {
             if call.is_allowed.is_none() {
                 call.show_title(console);
             }
-            self.show_diffs(key, &fields.edits, console, Some(MAX_DIFF_LINES));
+            self.show_diffs(key, &fields.edits, console, Comparison::Glance);
         }
         if fields.has_ended() {
             self.forget(key);
@@ -235,7 +207,7 @@ impl ToolCalls {
         if self.call(key).shown_title.is_none() {
             self.call(key).show_title(console);
         }
-        self.show_diffs(key, &fields.edits, console, Some(MAX_DIFF_LINES));
+        self.show_diffs(key, &fields.edits, console, Comparison::Glance);
     }
 
     /// Shows a person all that a call would do, uncut.
@@ -250,7 +222,7 @@ impl ToolCalls {
             call.shown_diffs = None;
         }
         let edits = call.details.edits.clone();
-        self.show_diffs(key, &edits, console, None);
+        self.show_diffs(key, &edits, console, Comparison::Whole);
         for line in fields.text_lines() {
             console.note(PLAIN, format_args!("  {line}"));
         }
@@ -274,15 +246,12 @@ impl ToolCalls {
         key: Key,
         edits: &[Edit],
         console: &mut Console,
-        max_lines: Option<usize>,
+        comparison: Comparison,
     ) {
         let hash = self.hasher.hash_one(edits.iter().map(Edit::parts).collect::<Vec<_>>());
         if !edits.is_empty() && self.call(key).shown_diffs.replace(hash) != Some(hash) {
-            let diffs: Vec<_> = edits.iter().map(|edit| edit.diff(&self.cwd, max_lines)).collect();
-            for (style, line) in diffs.iter().flat_map(|diff| &diff.lines) {
-                console.note(*style, format_args!("  {line}"));
-            }
-            self.in_full_view = diffs.iter().all(|diff| !diff.is_cut).then_some(key);
+            let cut = edits.iter().filter(|it| !it.show(&self.cwd, comparison, console)).count();
+            self.in_full_view = (cut == 0).then_some(key);
         }
     }
 }

@@ -135,7 +135,9 @@ fn a_diff_that_is_in_view_is_not_repeated() {
     let screen =
         answer(&format!(r#"{}; tool t "$edit"; ask t "$edit"; end"#, edit(1)), &[], "y\n", 0);
     assert!(
-        screen.starts_with("• Save\n  a.txt (new)\n  @@ -0,0 +1 @@\n  +line 1\n? Save\n  1."),
+        screen.starts_with(
+            "• Save\n  a.txt (the whole file)\n  @@ -0,0 +1 @@\n  +line 1\n? Save\n  1."
+        ),
         "{screen}"
     );
 }

@@ -32,7 +32,7 @@ fn edited(random: &mut Rng, old: &[String]) -> Vec<String> {
 /// Applies hunks as `patch` does, and checks their line numbers and context.
 fn apply(old: &[String], hunks: &[&str]) -> Vec<String> {
     let (mut new, mut read) = (Vec::<String>::new(), 0);
-    for line in hunks {
+    for line in hunks.iter().filter(|line| !line.starts_with('\\')) {
         let (mark, text) = line.split_at(1);
         if mark == "@" {
             let [old_start, new_start] = [1, 2].map(|word| {
@@ -96,4 +96,22 @@ fn boilerplate_does_not_put_the_texts_out_of_step() {
         [2, 32, 0],
         "{shown}"
     );
+}
+
+#[test]
+fn a_change_that_has_no_width_is_marked_and_a_long_line_is_cut() {
+    let long = "x".repeat(1000);
+    for (old, new, expected) in [
+        ("a\n", "a", "-a\n  +a\n  \\ No newline at end of file"),
+        ("a", "b", "-a\n  +b"),
+        ("a\n", "a\r\n", "-a\n  +a␍"),
+        ("a \t\n", "a\n", "-a··\n  +a"),
+        ("a\n", "# note\rrun()\n", "-a\n  +# note␍run()"),
+        ("a\n", &long, &format!("-a\n  +{}…", &long[..399])),
+    ] {
+        let diff = json!({ "type": "diff", "path": "file", "oldText": old, "newText": new });
+        let agent = Agent::new(&format!(r#"tool t '"content":[{diff}]'; end"#));
+        let shown = Sandbox::new().run(&agent, &[]).finish().exits(0).stderr;
+        assert_eq!(shown, format!("  file\n  @@ -1 +1 @@\n  {expected}\n"));
+    }
 }

@@ -31,7 +31,7 @@ fn no_text_of_the_agents_sends_a_control_sequence() {
         // With no colour and no status line, any control character would be the agent's.
         let raw = watch(&agent, &options, &[("TERM", "dumb")], 1).raw().replace("\r\n", "");
         assert!(!raw.contains(|it: char| it.is_control() || it == '\u{202e}'), "{raw:?}");
-        assert_has(&raw, "<␛]0;title␇\u{fffd}2J␈\u{fffd}>");
+        assert_has(&raw, "<␛]0;title␇\u{fffd}2J␍␈\u{fffd}>");
     }
 }
 

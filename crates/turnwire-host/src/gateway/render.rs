@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use turnwire::{Json, RpcError, proto::object};
 
+use crate::diff::{self, Comparison};
+
 const MAX_JOBS: usize = 256;
 /// For all jobs of a request. Those past it get `null`.
 const MAX_BYTES: usize = 2 << 20;
@@ -21,8 +23,8 @@ const SAFE_SCHEMES: [&str; 3] = ["http://", "https://", "mailto:"];
 #[serde(default, rename_all = "camelCase")]
 struct Job {
     markdown: Option<String>,
-    old_text: String,
-    new_text: String,
+    old_text: Option<Json>,
+    new_text: Option<Json>,
 }
 
 pub(super) fn render(params: &Json) -> Result<Json, RpcError> {
@@ -32,11 +34,17 @@ pub(super) fn render(params: &Json) -> Result<Json, RpcError> {
     }
     let (deadline, mut room) = (Instant::now() + DIFF_PATIENCE, MAX_BYTES);
     let results = jobs.iter().map(|Job { markdown, old_text, new_text }| {
-        room = room
-            .checked_sub(markdown.as_ref().map_or(old_text.len() + new_text.len(), String::len))?;
+        let texts = [old_text, new_text].into_iter().flatten();
+        let bytes = texts.map(|text| text.as_str().len()).sum();
+        room = room.checked_sub(markdown.as_ref().map_or(bytes, String::len))?;
         let result = match markdown {
             Some(text) => steps(text),
-            None => diff(old_text, new_text, deadline),
+            None => {
+                let lines =
+                    diff::lines(old_text.as_ref(), new_text.as_ref(), Comparison::Whole, deadline);
+                let lines: Vec<_> = lines.take(MAX_DIFF_LINES + 1).map(Value::from).collect();
+                (lines.len() <= MAX_DIFF_LINES).then_some(lines)
+            }
         };
         room = room.saturating_sub(result.as_ref().map_or(0, Vec::len));
         result.map(|result| Json::of(&result))
@@ -111,11 +119,4 @@ fn opening(tag: &Tag, is_head: bool) -> Value {
         _ => "span",
     };
     json!({ "tag": name })
-}
-
-/// The lines of a unified diff.
-fn diff(old: &str, new: &str, deadline: Instant) -> Option<Vec<Value>> {
-    let diff = similar::TextDiff::configure().deadline(deadline).diff_lines(old, new);
-    let text = diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string();
-    (text.lines().count() <= MAX_DIFF_LINES).then(|| text.lines().map(Value::from).collect())
 }

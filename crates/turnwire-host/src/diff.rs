@@ -1,70 +1,79 @@
-//! A tool call's change to a file. Its texts are compared as JSON spells them, since few of their
-//! lines are shown.
+//! A tool call's change to a file as the lines of a unified diff, for the page and the terminal.
+//!
+//! The texts are compared as JSON spells them, since few of their lines are shown.
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
-use anstyle::Style;
 use similar::{
     Algorithm, ChangeTag, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops,
     udiff::UnifiedHunkHeader,
 };
 use turnwire::Json;
 
-use super::{BOLD, DIM, GREEN, RED, inert::one_line};
-
 const CONTEXT_LINES: usize = 2;
-/// How many lines of each text are compared at first, for a diff that may be cut.
+/// How many lines of each text a glance compares at first.
 const FIRST_WINDOW: usize = 64;
 /// This many equal lines show that the texts are in step again. Fewer are often boilerplate.
 const AGREEMENT_LINES: usize = 24;
-/// After this, the rest counts as replaced.
-const PATIENCE: Duration = Duration::from_millis(100);
 
-/// A diff as it is shown.
-pub struct Diff {
-    pub lines: Vec<(Style, String)>,
-    pub is_cut: bool,
+/// How much of the texts is compared at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    /// All, for the shortest diff.
+    Whole,
+    /// Stretch by stretch, no further than the lines that are taken.
+    Glance,
 }
 
-impl Diff {
-    /// The texts are JSON strings. With `max_lines`, they are compared stretch by stretch, and no
-    /// further than is shown.
-    pub fn new(path: &Path, old: Option<&Json>, new: &Json, max_lines: Option<usize>) -> Self {
-        let label = if old.is_some() { "" } else { " (new)" };
-        let mut lines = vec![(BOLD, format!("{}{label}", one_line(&path.to_string_lossy())))];
-        let [mut old, mut new] = [old.map_or("\"\"", Json::as_str), new.as_str()].map(Rest::inside);
-        drop_common_end(&mut old, &mut new);
-        let (deadline, window) =
-            (Instant::now() + PATIENCE, max_lines.map_or(usize::MAX, |_| FIRST_WINDOW));
-        let mut room = max_lines.unwrap_or(usize::MAX);
-        let stretches = std::iter::from_fn(|| next_stretch(&mut old, &mut new, window, deadline));
-        for Hunk { header, changes } in stretches.flatten() {
-            lines.extend((room > 0).then_some((DIM, header)));
-            lines.extend(changes.iter().take(room).map(|&(tag, line)| {
-                let style = match tag {
-                    ChangeTag::Insert => GREEN,
-                    ChangeTag::Delete => RED,
-                    ChangeTag::Equal => DIM,
-                };
-                let line = Json::parse(format!("\"{line}\"")).expect("it has whole escapes");
-                (style, format!("{tag}{}", line.text().unwrap_or_default().trim_end()))
-            }));
-            if changes.len() > room {
-                lines.push((DIM, "… the rest is not shown".into()));
-                return Self { lines, is_cut: true };
-            }
-            room -= changes.len();
-        }
-        Self { lines, is_cut: false }
-    }
+/// The lines from one JSON string to another; any other value counts as no text. Each starts with
+/// `@`, `+`, `-`, `\` or a space. What is left at the deadline counts as replaced.
+///
+/// A carriage return is `␍`, and white space at the end of a changed line is `·`.
+pub fn lines<'a>(
+    old: Option<&'a Json>,
+    new: Option<&'a Json>,
+    comparison: Comparison,
+    deadline: Instant,
+) -> impl Iterator<Item = String> + 'a {
+    let [mut old, mut new] = [old, new].map(Rest::inside);
+    drop_common_end(&mut old, &mut new);
+    let window = if comparison == Comparison::Glance { FIRST_WINDOW } else { usize::MAX };
+    let stretches = std::iter::from_fn(move || next_stretch(&mut old, &mut new, window, deadline));
+    stretches.flatten().flat_map(Hunk::lines)
 }
 
 struct Hunk<'a> {
     header: String,
     changes: Vec<(ChangeTag, &'a str)>,
+}
+
+impl Hunk<'_> {
+    fn lines(self) -> impl Iterator<Item = String> {
+        let Self { header, changes } = self;
+        let lines = (0..changes.len()).flat_map(move |index| {
+            let (tag, written) = changes[index];
+            let text = Json::parse(format!("\"{written}\"")).expect("it has whole escapes");
+            let text = text.text().unwrap_or_default();
+            // An edit's texts may be any part of a file, so this is said only where it is the change.
+            let gains_line_feed = |(other, line): &(ChangeTag, &str)| {
+                let rest = line.strip_prefix(written).unwrap_or_default();
+                *other != tag && matches!(rest, "\\n" | "\\r\\n")
+            };
+            let lacks_line_feed = tag != ChangeTag::Equal
+                && !text.ends_with('\n')
+                && changes.iter().any(gains_line_feed);
+            let note = lacks_line_feed.then(|| "\\ No newline at end of file".into());
+            std::iter::once(shown(tag, text.trim_end_matches('\n'))).chain(note)
+        });
+        std::iter::once(header).chain(lines)
+    }
+}
+
+fn shown(tag: ChangeTag, line: &str) -> String {
+    let (body, mut shown) = (line.trim_end(), tag.to_string());
+    let end = line[body.len()..].chars().filter(|_| tag != ChangeTag::Equal);
+    shown.extend(body.chars().chain(end.map(|it| if it == '\r' { it } else { '·' })));
+    shown.replace('\r', "␍")
 }
 
 /// What is still to be compared of a text, and the number of lines before it.
@@ -74,8 +83,9 @@ struct Rest<'a> {
 }
 
 impl<'a> Rest<'a> {
-    fn inside(string: &'a str) -> Self {
-        Self { text: &string[1..string.len() - 1], line: 0 }
+    fn inside(string: Option<&'a Json>) -> Self {
+        let inside = string.and_then(|it| it.as_str().strip_prefix('"')?.strip_suffix('"'));
+        Self { text: inside.unwrap_or_default(), line: 0 }
     }
 
     fn pass(&mut self, lines: usize, bytes: usize) {
