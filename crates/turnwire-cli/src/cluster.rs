@@ -203,16 +203,17 @@ fn listing(nodes: &[Member], as_json: bool) -> String {
         let line = |member @ Member { node, .. }: &Member| -> Json {
             object! {
                 "name": node.name, "state": state(member), "load": node.load,
-                "capacity": node.capacity, "agents": node.agents, "hasDefaultAgent": node.has_default_agent,
+                "capacity": node.capacity, "agents": node.agents, "defaultAgent": node.default_agent,
             }
         };
         return nodes.iter().map(|member| format!("{}\n", line(member))).collect();
     }
     let row = |member @ Member { node, .. }: &Member| {
         let load = format!("{}/{}", node.load, node.capacity);
-        let default = node.has_default_agent.then(|| "(default)".to_owned());
-        let agents: Vec<_> = node.agents.iter().cloned().chain(default).collect();
-        vec![node.name.clone(), state(member).into(), load, agents.join(" ")]
+        let others = node.agents.iter().filter(|it| Some(*it) != node.default_agent.as_ref());
+        let default = node.default_agent.iter().map(|agent| format!("{agent} (default)"));
+        let agents: Vec<_> = default.chain(others.cloned()).collect();
+        vec![node.name.clone(), state(member).into(), load, agents.join(", ")]
     };
     table(&["NAME", "STATE", "LOAD", "AGENTS"], nodes.iter().map(row))
 }

@@ -108,8 +108,11 @@ impl HostChoice {
             .into());
         }
         let endpoint = Endpoint::new(url).map_err(|_| {
-            let guess =
-                if url.contains("://") { String::new() } else { format!(". Try ssh://{url}") };
+            let guess = if url.contains("://") {
+                String::new()
+            } else {
+                format!(". Try ssh://{url}, or ws://{url} for `turnwire serve`")
+            };
             let schemes = "ssh://, ws://, wss://, http:// or https://";
             Usage(format!("--host: `{url}` is no URL that starts with {schemes}{guess}"))
         })?;

@@ -1,6 +1,11 @@
 //! `turnwire serve`: this machine's sessions on the network.
 
-use std::{collections::BTreeMap, io::IsTerminal, net::SocketAddr, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::IsTerminal,
+    net::SocketAddr,
+    path::PathBuf,
+};
 
 use anyhow::{Context, anyhow, bail};
 use tokio::{
@@ -9,6 +14,7 @@ use tokio::{
 };
 use turnwire::remote::ServerLimits;
 use turnwire_host::{
+    Launch,
     cluster::{Node, NodeOptions},
     server::{Server, Tls, listen},
     tokens::{Scope, Tokens},
@@ -64,26 +70,7 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     if options.bus.nats.is_some() && options.node.is_none() {
         return Err(Usage("--nats or TURNWIRE_NATS needs --node NAME".into()).into());
     }
-    let config = Config::load()?;
-    let default_agent = AgentSpec::resolve_if_any(&options.agent, &config)?;
-    if let Some(Err(missing)) = default_agent.as_ref().map(AgentSpec::check_installed) {
-        render::tell(format_args!("new sessions will fail: {missing}"));
-    }
-    let default_agent = default_agent.as_ref().map(host::launch).transpose()?;
-    // A node offers only what it was told to, since the others may not be installed on it.
-    let names = match options.node {
-        Some(_) => config
-            .agent_names()
-            .chain(options.agent.name.as_deref())
-            .chain(config.default_agent())
-            .collect(),
-        None => agents::names(&config),
-    };
-    let agents = names.into_iter().map(|name| {
-        let choice = AgentChoice { name: Some(name.into()), command: Vec::new() };
-        anyhow::Ok((name.to_owned(), host::launch(&AgentSpec::resolve(&choice, &config)?)?))
-    });
-    let agents: BTreeMap<_, _> = agents.collect::<Result<_, _>>()?;
+    let (default_agent, agents) = offered_agents(&options)?;
     let tls = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
     let tls = tls.map(|(chain, key)| Tls::load(chain, key));
     let tls = tls.transpose().map_err(|error| Usage(error.to_string()))?;
@@ -138,6 +125,35 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
         _ = terminate.recv() => {}
     }
     Ok(Status::Success)
+}
+
+/// The default, and those that a client may name.
+fn offered_agents(options: &Options) -> anyhow::Result<(Option<Launch>, BTreeMap<String, Launch>)> {
+    let (config, is_node) = (Config::load()?, options.node.is_some());
+    // A node that offered an agent which it lacks would stay the least loaded, and fail every session.
+    let offer = |agent: &AgentSpec| {
+        (!is_node || agent.check_installed().is_ok()).then(|| host::launch(agent)).transpose()
+    };
+    let default = AgentSpec::resolve_if_any(&options.agent, &config)?;
+    // A node offers only what it was told to.
+    let told =
+        config.agent_names().chain(options.agent.name.as_deref()).chain(config.default_agent());
+    let mut named = Vec::new();
+    for name in if is_node { told.collect() } else { agents::names(&config) } {
+        let choice = AgentChoice { name: Some(name.into()), command: Vec::new() };
+        named.push(AgentSpec::resolve(&choice, &config)?);
+    }
+    let needed = default.iter().chain(named.iter().filter(|_| is_node));
+    let missing = needed.filter_map(|it| Some(it.check_installed().err()?.to_string()));
+    for missing in BTreeSet::from_iter(missing) {
+        let outcome = if is_node { "an agent is not offered" } else { "new sessions will fail" };
+        render::tell(format_args!("{outcome}: {missing}"));
+    }
+    let mut agents = BTreeMap::new();
+    for agent in &named {
+        agents.extend(offer(agent)?.map(|launch| (agent.name.clone(), launch)));
+    }
+    Ok((default.as_ref().map(offer).transpose()?.flatten(), agents))
 }
 
 async fn join(bus: &BusChoice, options: NodeOptions) -> anyhow::Result<Node> {

@@ -42,7 +42,7 @@ impl Config {
             source => source.map_err(|error| Usage(format!("{}: {error}", path.display())))?,
         };
         let tables = toml::from_str(&source.text).map_err(|error: toml::de::Error| {
-            source.mistake(error.span().unwrap_or_default().start, error.message())
+            source.mistake(error.span().unwrap_or_default().start, without_value(error.message()))
         })?;
         let config = Self { source, tables };
         config.check().map(|()| config)
@@ -87,5 +87,13 @@ impl Config {
 
     pub fn mcp_servers(&self) -> Result<Vec<McpServer>, Usage> {
         self.tables.mcp_servers.iter().map(|(name, it)| it.resolve(name, &self.source)).collect()
+    }
+}
+
+/// A value of the wrong type may be a secret, and this may end up in a log.
+fn without_value(message: &str) -> String {
+    match message.strip_prefix("invalid type: ").and_then(|it| it.rsplit_once(", expected ")) {
+        Some((_, wanted)) => format!("invalid type, expected {wanted}"),
+        None => message.into(),
     }
 }

@@ -5,6 +5,8 @@ mod attachment;
 use std::{
     io::{self, IsTerminal, Read},
     path::PathBuf,
+    sync::mpsc,
+    time::Duration,
 };
 
 use turnwire::schema::{ContentBlock, PromptCapabilities};
@@ -23,7 +25,11 @@ pub struct Draft {
 
 impl Draft {
     /// Without `text`, or with `-`, it reads standard input.
-    pub fn read(text: Option<&str>, paths: &[PathBuf]) -> Result<Self, Usage> {
+    pub fn read(
+        text: Option<&str>,
+        paths: &[PathBuf],
+        limit: Option<Duration>,
+    ) -> Result<Self, Usage> {
         let (mut attachments, mut bytes) = (Vec::new(), 0);
         for path in paths {
             let attachment = Attachment::read(path)?;
@@ -34,7 +40,10 @@ impl Draft {
             attachments.push(attachment);
         }
         let text = match text {
-            None | Some("-") => standard_input()?,
+            None | Some("-") => match limit.filter(|_| !io::stdin().is_terminal()) {
+                Some(limit) => standard_input_within(limit)?,
+                None => standard_input()?,
+            },
             Some(text) => text.to_owned(),
         };
         if text.trim().is_empty() {
@@ -75,6 +84,15 @@ impl Drop for IgnoredInput {
             );
         }
     }
+}
+
+/// A job's runner may leave it open for ever.
+fn standard_input_within(limit: Duration) -> Result<String, Usage> {
+    let (sender, read) = mpsc::sync_channel(1);
+    std::thread::spawn(move || sender.send(standard_input()));
+    let late =
+        "standard input did not end within --timeout. Give the prompt as an argument, or close it";
+    read.recv_timeout(limit).map_err(|_| Usage(late.into()))?
 }
 
 fn standard_input() -> Result<String, Usage> {

@@ -47,7 +47,7 @@ pub async fn run(mut options: RunOptions) -> anyhow::Result<Status> {
     let mcp_servers = config.mcp_servers()?;
     let spec = AgentSpec::resolve(&options.agent, &config)?;
     options.cwd = directory(&options.cwd)?;
-    let prompt = Draft::read(options.prompt.as_deref(), &options.attach)?;
+    let prompt = Draft::read(options.prompt.as_deref(), &options.attach, options.timeout)?;
     let mut screen = Screen::new(options.json, options.verbose)?;
     let interrupts = Interrupts::listen(options.timeout)?;
 

@@ -72,7 +72,11 @@ pub async fn cancel(options: Cancel) -> anyhow::Result<Status> {
     let mut link = Link::open(&options.host)?;
     let session = link.resolve(&options.session).await?;
     let snapshot = link.snapshot(&session).await?;
-    anyhow::ensure!(!snapshot.may_be_behind, "this session's node is unreachable");
+    anyhow::ensure!(
+        !snapshot.may_be_behind,
+        "this session is on node {}, which is unreachable",
+        session.node.as_deref().unwrap_or_default()
+    );
     let keys = snapshot.running.into_iter().chain(snapshot.queued);
     let mut keys: Vec<_> = keys.take(if options.queued { usize::MAX } else { 1 }).collect();
     if keys.is_empty() {

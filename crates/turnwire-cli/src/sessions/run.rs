@@ -46,7 +46,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
     }
     let mcp_servers = options.host.mcp_servers()?;
     let wanted = Wanted { name: options.session.as_deref(), options: &options, mcp_servers };
-    let draft = Draft::read(options.prompt.as_deref(), &options.attach)?;
+    let draft = Draft::read(options.prompt.as_deref(), &options.attach, options.timeout)?;
     let mut screen = Screen::new(options.json, options.verbose)?;
     let interrupts = Interrupts::listen_for_ctrl_c(options.timeout)?;
     let (sent, (give_up, given_up)) = (OnceLock::new(), oneshot::channel());

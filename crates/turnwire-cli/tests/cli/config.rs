@@ -140,3 +140,12 @@ fn a_run_makes_no_file_or_folder() {
     command.env_remove("TURNWIRE_HOME").env("HOME", sandbox.home()).finish().exits(0);
     assert!(!sandbox.home().exists());
 }
+
+#[test]
+fn a_value_of_the_wrong_type_is_not_repeated() {
+    for line in [r#"headers = "Bearer 4242""#, "headers = { Pin = 4242 }"] {
+        let sandbox = configured(format!("[mcp_servers.a]\nurl = \"http://a\"\n{line}\n"));
+        let said = sandbox.turnwire(&["run", "--agent", "demo", "hi"]).finish().exits(2).stderr;
+        assert_lacks(said.split_once("line 3: invalid type, expected").unwrap().1, "4242");
+    }
+}

@@ -149,3 +149,11 @@ fn input_that_is_piped_in_beside_a_prompt_is_not_dropped_silently() {
     assert_has(&run("stream 2 10 100").exits(0).stderr, "standard input was not sent");
     assert_lacks(&run("-").exits(0).stderr, "standard input");
 }
+
+#[test]
+fn a_prompt_that_never_ends_is_given_up_at_the_timeout() {
+    let (input, _open) = std::io::pipe().unwrap();
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.turnwire(&["run", "--agent", "demo", "--timeout", "1"]);
+    assert_has(&run.stdin(input).finish().exits(2).stderr, "did not end within --timeout");
+}

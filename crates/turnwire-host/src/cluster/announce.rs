@@ -80,7 +80,7 @@ impl Shared {
         let announcement = Announcement {
             name: options.name.clone(),
             agents: options.agents.keys().cloned().collect(),
-            has_default_agent: options.default_agent.is_some(),
+            default_agent: options.default_agent.as_ref().map(crate::Launch::label),
             load,
             capacity: options.capacity,
             is_draining: super::is_draining(&options.state),

@@ -86,7 +86,9 @@ impl Node {
     pub async fn join(bus: Bus, options: NodeOptions) -> Result<Self, BusError> {
         let folder = private_folder(&options.state.join("cluster"))?;
         let lock = File::open(&folder)?;
-        lock.try_lock().map_err(|_| "another process is already the node of these sessions")?;
+        lock.try_lock().map_err(
+            |_| "another node runs in this state folder; give each its own TURNWIRE_HOME",
+        )?;
         write_once(&folder.join("home"), uuid::Uuid::new_v4().simple().to_string().as_bytes())?;
         let home = fs::read_to_string(folder.join("home"))?;
         crate::host::allow_many_files();

@@ -78,7 +78,9 @@ impl Sessions for Route {
             initialize: introduction.initialize.clone(),
             authenticate: introduction.authenticate.clone(),
         };
-        let Some(session) = session else { return self.place(wish).await };
+        let Some(session) = session else {
+            return timeout(PATIENCE, self.place(wish)).await.map_err(|_| bus_is_down())?;
+        };
         // However long the bus is down, the turn goes on, and so its client waits.
         for patience in patiences() {
             match self.locate(session).await? {
@@ -125,37 +127,44 @@ impl Sessions for Route {
 
     /// As the first node spells it that could get the client's next session, and has it.
     async fn directory(&self, params: Json) -> Result<Json, RpcError> {
-        let (call, deadline) =
-            (self.call(Wish::Directory(params.clone())), Instant::now() + PATIENCE);
-        while Instant::now() < deadline {
-            let (workers, mut refusal) = (
-                self.candidates(|it| it.node.has_default_agent || !it.node.agents.is_empty()),
-                None,
-            );
-            for member in &workers {
-                match self.node.call(member, &call, FIRST_PATIENCE).await {
-                    Some(Ok((found, _))) => return Ok(found),
-                    Some(Err(error)) => _ = refusal.get_or_insert(error),
-                    None => {}
-                }
-            }
-            match refusal {
-                Some(refusal) => return Err(refusal),
-                // The session's node may be lost, and its name still be found.
-                None if params.get_text("path").is_some_and(|it| it.starts_with('/')) => {
-                    return Ok(params);
-                }
-                None if workers.is_empty() => return Err(self.no_node(None)),
-                None => sleep(PAUSE).await,
-            }
+        // The session's node may be lost, and its name still be found.
+        let is_absolute = params.get_text("path").is_some_and(|it| it.starts_with('/'));
+        let (call, patience) = (
+            self.call(Wish::Directory(params.clone())),
+            if is_absolute { FIRST_PATIENCE * 2 } else { PATIENCE },
+        );
+        match timeout(patience, self.ask_workers(&call)).await {
+            Ok(Some(answer)) => answer,
+            _ if is_absolute => Ok(params),
+            Ok(None) => Err(self.no_node(None)),
+            Err(_) => Err(bus_is_down()),
         }
-        Err(bus_is_down())
     }
 }
 
 impl Route {
     fn call(&self, wish: Wish) -> Call {
         Call { token: self.token.clone(), wish }
+    }
+
+    /// The first answer, or else the first refusal. `None` if there is no worker.
+    async fn ask_workers(&self, call: &Call) -> Option<Result<Json, RpcError>> {
+        loop {
+            let workers =
+                self.candidates(|it| it.node.default_agent.is_some() || !it.node.agents.is_empty());
+            let mut refusal = None;
+            for member in &workers {
+                match self.node.call(member, call, FIRST_PATIENCE).await {
+                    Some(Ok((found, _))) => return Some(Ok(found)),
+                    Some(Err(error)) => _ = refusal.get_or_insert(error),
+                    None => {}
+                }
+            }
+            if refusal.is_some() || workers.is_empty() {
+                return refusal.map(Err);
+            }
+            sleep(PAUSE).await;
+        }
     }
 
     async fn locate(&self, session: &str) -> Result<Whereabouts, RpcError> {
@@ -201,11 +210,10 @@ impl Route {
     async fn place(&self, wish: LinkWish) -> Result<Transport, RpcError> {
         let has_agent = |it: &Member| match &wish.agent {
             Some(name) => it.node.agents.contains(name),
-            None => it.node.has_default_agent,
+            None => it.node.default_agent.is_some(),
         };
         _ = timeout(LISTING_PATIENCE, self.node.catch_up()).await;
-        let deadline = Instant::now() + PATIENCE;
-        for patience in patiences().take_while(|_| Instant::now() < deadline) {
+        for patience in patiences() {
             let (candidates, mut refusals) = (self.candidates(has_agent), Vec::new());
             for member in &candidates {
                 // Until it announces that itself, so that a burst of sessions is spread too.
@@ -248,7 +256,7 @@ impl Route {
     fn no_node(&self, agent: Option<&str>) -> RpcError {
         let view = self.node.view.borrow();
         let offer = |Member { node, .. }: &Member| match node.agents.join(", ") {
-            none if none.is_empty() => node.has_default_agent.then(|| node.name.clone()),
+            none if none.is_empty() => node.default_agent.as_ref().map(|_| node.name.clone()),
             agents => Some(format!("{} ({agents})", node.name)),
         };
         let mut offers: Vec<_> = view.live().filter_map(offer).collect();
@@ -258,12 +266,18 @@ impl Route {
                 "The cluster has no worker; start one with `turnwire serve --node NAME --agent AGENT`",
             );
         }
-        let named = self.wanted.as_ref().map(|name| format!(" named `{name}`")).unwrap_or_default();
         let agent = agent.map_or("a default agent".into(), |name| format!("the agent `{name}`"));
-        super::refusal(format!(
-            "No live node{named} has {agent}. The workers, with their agents: {}",
-            offers.join(", ")
-        ))
+        let why = match &self.wanted {
+            None => format!("No live node has {agent}"),
+            Some(name) if view.live().any(|it| it.node.name == *name) => {
+                format!("Node {name} lacks {agent}")
+            }
+            Some(name) if view.nodes.values().any(|it| it.node.name == *name) => {
+                format!("Node {name} is lost")
+            }
+            Some(name) => format!("No node is named `{name}`"),
+        };
+        super::refusal(format!("{why}. The live workers, with their agents: {}", offers.join(", ")))
     }
 
     async fn list(&self) -> Result<Vec<Stored>, RpcError> {

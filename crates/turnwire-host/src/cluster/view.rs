@@ -33,8 +33,8 @@ pub struct Announcement {
     pub name: String,
     /// The agents that a client may name.
     pub agents: Vec<String>,
-    /// Whether it has one for a client that names none.
-    pub has_default_agent: bool,
+    /// The name, or else the command, of the one for a client that names none.
+    pub default_agent: Option<String>,
     /// How many of its sessions have a running agent, or are about to.
     pub load: u32,
     /// The load at which it takes no new session.

@@ -97,13 +97,13 @@ impl Server {
 
     fn pick_agent(&self, Choice { agent, node }: &Choice) -> Result<Option<Launch>, Refusal> {
         if node.is_some() {
-            return Err((StatusCode::NOT_FOUND, "This host is in no cluster".into()));
+            return Err((StatusCode::UNPROCESSABLE_ENTITY, "This host is in no cluster".into()));
         }
         let Some(name) = agent else { return Ok(self.default_agent.clone()) };
         let names = || self.agents.keys().cloned().collect::<Vec<_>>().join(", ");
         let unknown = || {
             (
-                StatusCode::NOT_FOUND,
+                StatusCode::UNPROCESSABLE_ENTITY,
                 format!("This host has no agent of that name. It has: {}", names()),
             )
         };

@@ -138,7 +138,7 @@ fn a_client_picks_among_the_hosts_agents() {
             }
             let asker = site.raw().bearer(&site.drive).with(JSON);
             let mut reply = asker.send("POST /acp?agent=%2Fbin%2Ftrue", INITIALIZE).await;
-            assert_eq!(reply.status, 404);
+            assert_eq!(reply.status, 422);
             assert!(reply.text().await.ends_with("It has: other"));
             assert!(site.agents.heard.lock().is_empty());
         }

@@ -92,7 +92,7 @@ async fn a_node_that_listens_may_also_work_and_no_two_have_one_name() {
     let again = ["serve", "--nats", &nats.url(), "--node", "w1"];
     let said = failure_of(&mut crate::support::host::Host::new().turnwire(&again)).await;
     assert!(said.contains("already has a node named `w1`"), "{said}");
-    assert!(failure_of(&mut both.host.turnwire(&again)).await.contains("already the node"));
+    assert!(failure_of(&mut both.host.turnwire(&again)).await.contains("own TURNWIRE_HOME"));
 }
 
 #[tokio::test]
@@ -138,5 +138,26 @@ async fn deleting_a_session_anywhere_deletes_its_mirror() {
         output_of(&mut remove).await;
         door.await_state(session, "").await;
         assert_eq!(cluster.mirrored().await, "");
+    }
+}
+
+#[tokio::test]
+async fn a_node_offers_no_agent_that_it_lacks() {
+    let Small { door, nats, .. } = &Small::start().await;
+    let (broken, url) = (crate::support::host::Host::new(), nats.url());
+    std::fs::write(broken.home().join("config.toml"), "[agents.demo]\ncommand = '/nowhere'")
+        .unwrap();
+    let serve =
+        ["serve", "--nats", &url, "--node", "a", "--agent", "demo", "--trust", &door.key().await];
+    let _broken = broken.turnwire(&serve).stderr(Stdio::null()).spawn().unwrap();
+    until(async || door.output(&["node", "ls", "--nats", &url]).await.contains("\na ")).await;
+    for (session, agent) in [("named", &["--agent", "demo"][..]), ("default", &[])] {
+        output_of(&mut door.client(&[&["run", "--session", session, "hello"], agent].concat()))
+            .await;
+        assert_eq!(door.listed(session, "node").await, "w1");
+    }
+    for (node, words) in [("a", "Node a lacks"), ("b", "No node is named `b`")] {
+        let said = failure_of(&mut door.run("other", &["--node", node, "hello"])).await;
+        assert!(said.contains(words), "{said}");
     }
 }

@@ -118,7 +118,12 @@ impl Endpoint {
             .header(header::UPGRADE, "websocket")
             .header(header::SEC_WEBSOCKET_VERSION, "13")
             .header(header::SEC_WEBSOCKET_KEY, &key);
-        let too_slow = |_| Err(CloseReason::Failed(format!("{} did not answer", self.authority())));
+        let too_slow = |_| {
+            Err(CloseReason::Failed(format!(
+                "{} did not answer. Is `turnwire serve` what listens there?",
+                self.authority()
+            )))
+        };
         let response = tokio::time::timeout(CONNECT_TIMEOUT, caller.send(upgrade))
             .await
             .unwrap_or_else(too_slow)?;
@@ -211,7 +216,8 @@ impl std::fmt::Debug for Endpoint {
 }
 
 /// For the slips that the libraries word least clearly.
-const ADVICE: [(&str, &str); 5] = [
+const ADVICE: [(&str, &str); 6] = [
+    ("Connection reset", ". If the server is full, try again soon"),
     ("Connection refused", ". Is `turnwire serve` listening there?"),
     ("not valid for name", ". Use the name that the certificate has"),
     ("peer certificate", ". If the certificate is the server's own, give it with --ca-cert"),
@@ -254,7 +260,9 @@ impl Caller {
             StatusCode::UNAUTHORIZED => CloseReason::Refused(format!(
                 "{server} refused the token: it is expired, revoked or not that host's"
             )),
-            StatusCode::FORBIDDEN | StatusCode::PAYLOAD_TOO_LARGE => CloseReason::Refused(words),
+            StatusCode::FORBIDDEN
+            | StatusCode::PAYLOAD_TOO_LARGE
+            | StatusCode::UNPROCESSABLE_ENTITY => CloseReason::Refused(words),
             _ => CloseReason::Failed(words),
         })
     }
@@ -266,6 +274,9 @@ impl Caller {
         let advice = ADVICE.iter().find(|(words, _)| cause.contains(words)).map_or("", |it| it.1);
         // What follows is a dump of the certificate's fields.
         let cause = cause.split(" { ").next().unwrap_or_default();
+        // This is what a namesake among the trusted certificates makes of an unknown issuer.
+        let cause =
+            cause.replace("UnsupportedSignatureAlgorithmForPublicKeyContext", "UnknownIssuer");
         CloseReason::Failed(format!("{}: {cause:.200}{advice}", self.endpoint.authority()))
     }
 }
