@@ -135,7 +135,10 @@ siteTest("a double tap answers one request, and a request hides no character", a
   const ask = (toolCallId, command) => ({
     ask: { toolCall: { toolCallId, title: "Run", rawInput: { command } }, options },
   });
-  await site.begin("taps", [ask("first", "true"), ask("second", "# note\rrm \u202ex")]);
+  await site.begin("taps", [
+    ask("first", "true"),
+    ask("second", `# note\rrm \u202ex${"\nmore".repeat(60)}`),
+  ]);
   const page = await site.visit("taps");
   const allow = page.locator(".question .primary");
   await allow.click({ trial: true });
@@ -149,11 +152,14 @@ siteTest("a double tap answers one request, and a request hides no character", a
     first.click();
     await appeared;
     const second = document.querySelector(".question .primary");
+    second.scrollIntoView();
     const { x, y, width, height } = second.getBoundingClientRect();
     return document.elementFromPoint(x + width / 2, y + height / 2) === second;
   });
   assert.equal(isHit, false);
-  assert.equal(await page.locator(".question pre").textContent(), "# note␍rm \ufffdx");
+  assert.match(await page.locator(".question pre").textContent(), /^# note␍rm \ufffdx\n/);
+  const clipped = (body) => body.scrollHeight - body.clientHeight;
+  assert.equal(await page.locator(".question .body").evaluate(clipped), 0);
   await allow.click();
   await page.locator(".question").waitFor({ state: "detached" });
 });

@@ -18,6 +18,7 @@ pub struct Assignment {
 }
 
 /// What to ask of the agent.
+#[derive(PartialEq)]
 pub enum Change {
     Mode(SessionModeId),
     Option(SessionConfigId, SessionConfigOptionValue),
@@ -29,23 +30,51 @@ pub trait Adjustable {
     async fn change(&mut self, change: Change) -> anyhow::Result<Option<Vec<SessionConfigOption>>>;
 }
 
-/// Applies `--mode`, then each `--set`.
+/// Applies `--mode`, then each `--set`. If one fails, those before it are taken back. While the
+/// session `is_busy` nothing may change, since that would hold for its open prompts too.
 pub async fn apply(
     wishes: &RunOptions,
     modes: Option<SessionModeState>,
     mut offered: Vec<SessionConfigOption>,
+    is_busy: bool,
     session: &mut impl Adjustable,
 ) -> anyhow::Result<()> {
-    // One option, such as the model, may change the others.
-    if let Some(mode) = &wishes.mode {
-        let change = Change::mode(mode, modes.as_ref(), &offered)?;
-        offered = change.make(session).await?.unwrap_or(offered);
+    let mut undoings = Vec::new();
+    let applied = async {
+        let mut make = async |change: Change, offered: &mut Vec<_>| {
+            let undoing = change.undoing(modes.as_ref(), offered);
+            match (is_busy, undoing.as_ref() == Some(&change)) {
+                (true, true) => return Ok(()),
+                (true, false) => anyhow::bail!(Usage(BUSY.into())),
+                (false, _) => {}
+            }
+            // One option, such as the model, may change the others.
+            if let Some(options) = change.make(session).await? {
+                *offered = options;
+            }
+            undoings.extend(undoing);
+            Ok(())
+        };
+        if let Some(mode) = &wishes.mode {
+            make(Change::mode(mode, modes.as_ref(), &offered)?, &mut offered).await?;
+        }
+        for wish in &wishes.set {
+            make(Change::option(wish, &offered)?, &mut offered).await?;
+        }
+        Ok(())
+    };
+    let applied = applied.await;
+    while let Some(undoing) = undoings.pop().filter(|_| applied.is_err()) {
+        undoing
+            .make(session)
+            .await
+            .context("a setting failed, and an earlier one stays changed")?;
     }
-    for wish in &wishes.set {
-        offered = Change::option(wish, &offered)?.make(session).await?.unwrap_or(offered);
-    }
-    Ok(())
+    applied
 }
+
+const BUSY: &str = "the session has open prompts, which --mode and --set would change too. Wait for \
+    them with `turnwire log SESSION --wait`, or leave the option out";
 
 impl FromStr for Assignment {
     type Err = &'static str;
@@ -66,6 +95,23 @@ impl Change {
             Self::Option(id, _) => format!("could not set `{}`", id.0),
         };
         session.change(self).await.context(failure)
+    }
+
+    /// The change back to how things are now.
+    fn undoing(
+        &self,
+        modes: Option<&SessionModeState>,
+        options: &[SessionConfigOption],
+    ) -> Option<Self> {
+        let Self::Option(id, _) = self else {
+            return Some(Self::Mode(modes?.current_mode_id.clone()));
+        };
+        let value = match &options.iter().find(|option| option.id == *id)?.kind {
+            SessionConfigKind::Boolean(switch) => switch.current_value.into(),
+            SessionConfigKind::Select(select) => (&*select.current_value.0).into(),
+            _ => return None,
+        };
+        Some(Self::Option(id.clone(), value))
     }
 
     /// Some agents offer their modes only as an option.

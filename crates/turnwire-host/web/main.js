@@ -98,6 +98,7 @@ function start(token) {
     const chosen = sessions.find((session) => session.sessionId === id);
     const waiting = sessions.filter((session) => session.state === "waiting").length;
     showSessions(sessions, id);
+    view?.showLostNode(chosen?.state === "unreachable" ? chosen.node : undefined);
     byId("title").textContent = chosen ? titleOf(chosen) : "";
     byId("place").textContent = chosen ? `${chosen.agent} · ${chosen.cwd}` : "";
     document.title = `${waiting > 0 ? `(${waiting}) Answer needed · ` : chosen ? `${titleOf(chosen)} · ` : ""}turnwire`;

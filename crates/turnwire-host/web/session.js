@@ -26,6 +26,8 @@ export class SessionView {
   /** The keys of the running prompt and of those that wait. @type {string[]} */
   #keys = [];
   #settling = 0;
+  /** @type {string | undefined} */
+  #lostNode;
   #mayDrive = false;
   #isLive = false;
   #isLoading = false;
@@ -67,6 +69,13 @@ export class SessionView {
     say(byId("problem"));
     byId("scroller").scrollTop = 0;
     await this.feed.send("_turnwire/prompt", { key, prompt: [{ type: "text", text: words }] });
+  }
+
+  /** A page that is ahead of the cluster's copy only waits, so the listing must tell it. @param {string} [node] */
+  showLostNode(node) {
+    if (node === this.#lostNode) return;
+    this.#lostNode = node;
+    say(byId("problem"), node && `Node ${node} is unreachable, so this history may be behind.`);
   }
 
   cancel() {

@@ -52,6 +52,9 @@ impl Program {
         let Some((program, arguments)) = words.split_first().filter(|it| !it.0.is_empty()) else {
             return Err(mistake("`command` is empty"));
         };
+        if program.split('/').next().is_some_and(|start| start.contains('=')) {
+            return Err(mistake("`command` starts with a variable, which belongs in `env`"));
+        }
         let program = if program.contains('/') { source.locate(program) } else { program.into() };
         Ok([program].into_iter().chain(arguments.iter().map(|it| expand_home(it))).collect())
     }

@@ -18,7 +18,8 @@ pub async fn session(
 ) -> anyhow::Result<Session> {
     let request = NewSessionRequest::new(&options.cwd).mcp_servers(mcp_servers);
     let mut session = client.new_session_with(request).await.context("could not open a session")?;
-    settings::apply(options, session.modes(), session.config_options(), &mut session).await?;
+    settings::apply(options, session.modes(), session.config_options(), false, &mut session)
+        .await?;
     Ok(session)
 }
 

@@ -11,6 +11,7 @@ use turnwire::{
 
 use super::{
     link::{Link, MAY_BE_BEHIND},
+    permission::Permission,
     quoted,
     transcript::Transcript,
 };
@@ -97,7 +98,7 @@ async fn print(
             Event::CaughtUp(snapshot) if awaited.is_none() => {
                 if snapshot.may_be_behind {
                     screen.warn(MAY_BE_BEHIND);
-                } else if !snapshot.requests.is_empty() {
+                } else if snapshot.requests.iter().any(|it| Permission::read(it).is_some()) {
                     screen.warn(waits());
                 }
                 if !options.follow && !options.wait {

@@ -42,17 +42,19 @@ pub struct Opened {
     pub takes: PromptCapabilities,
     /// The result that attached, with the modes and options.
     settings: Json,
+    is_busy: bool,
+}
+
+impl Opened {
+    /// Applies `--mode` and `--set`, which last, and so come after every other check.
+    pub async fn adjust(&mut self, wishes: &RunOptions) -> anyhow::Result<()> {
+        let (modes, options) = (self.settings.field("modes").ok(), options_in(&self.settings));
+        settings::apply(wishes, modes, options, self.is_busy, self).await
+    }
 }
 
 impl Wanted<'_> {
     pub async fn open(&self, screen: &mut Screen) -> anyhow::Result<Opened> {
-        let mut opened = self.find_or_make(screen).await?;
-        let modes = opened.settings.field("modes").ok();
-        settings::apply(self.options, modes, options_in(&opened.settings), &mut opened).await?;
-        Ok(opened)
-    }
-
-    async fn find_or_make(&self, screen: &mut Screen) -> anyhow::Result<Opened> {
         for _ in 0..MAX_ATTEMPTS {
             let mut link = Link::open(&self.options.host)?;
             let cwd = link.directory(&self.options.cwd).await?;
@@ -127,7 +129,14 @@ impl Wanted<'_> {
                     ));
                 }
                 let takes = snapshot.prompt_capabilities.and_then(|it| it.decode().ok());
-                Ok(Some(Opened { link, session, takes: takes.unwrap_or_default(), settings }))
+                let is_busy = snapshot.running.is_some() || !snapshot.queued.is_empty();
+                Ok(Some(Opened {
+                    link,
+                    session,
+                    takes: takes.unwrap_or_default(),
+                    settings,
+                    is_busy,
+                }))
             }
             Err(error) if is_not_found(&error) => Ok(None),
             Err(error) => Err(error.context("could not open the session")),
@@ -163,7 +172,13 @@ impl Wanted<'_> {
         };
         let session_id = settings.field("sessionId")?;
         let session = Listing { session_id, cwd, ..Listing::default() };
-        Ok(Some(Opened { link, session, takes: abilities.prompt_capabilities, settings }))
+        Ok(Some(Opened {
+            link,
+            session,
+            takes: abilities.prompt_capabilities,
+            settings,
+            is_busy: false,
+        }))
     }
 }
 

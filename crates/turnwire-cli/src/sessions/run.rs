@@ -85,22 +85,24 @@ async fn complete(
     interrupts: &Interrupts,
     screen: &mut Screen,
 ) -> anyhow::Result<Status> {
-    let Opened { mut link, session, takes, .. } = tokio::select! {
+    let options = wanted.options;
+    let prepared = async {
+        let mut opened = wanted.open(screen).await?;
+        let blocks = draft.into_blocks(&opened.takes)?;
+        if let Some(ContentBlock::ResourceLink(link)) =
+            blocks.iter().find(|it| matches!(it, ContentBlock::ResourceLink(_)))
+            && options.host.url().is_some()
+        {
+            let why = "the agent would need the file on its own machine";
+            return Err(Usage(format!("--attach {}: {why}", link.name)).into());
+        }
+        opened.adjust(options).await.map(|()| (opened, blocks))
+    };
+    let (Opened { mut link, session, .. }, blocks) = tokio::select! {
         biased;
         () = interrupts.interrupted() => Err(anyhow!("stopped before the agent was ready")),
-        opened = wanted.open(screen) => opened,
+        prepared = prepared => prepared,
     }?;
-    let (options, blocks) = (wanted.options, draft.into_blocks(&takes)?);
-    if let Some(ContentBlock::ResourceLink(link)) =
-        blocks.iter().find(|it| matches!(it, ContentBlock::ResourceLink(_)))
-        && options.host.url().is_some()
-    {
-        return Err(Usage(format!(
-            "--attach {}: the agent would need the file on its own machine",
-            link.name
-        ))
-        .into());
-    }
     let approver = match options.approve.or(options.detach.then_some(Approve::Wait)) {
         Some(Approve::Wait) => None,
         approve => Some(Approver::new(approve.and_then(Approve::policy))),

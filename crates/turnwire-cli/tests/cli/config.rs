@@ -89,6 +89,7 @@ fn a_mistake_is_named_with_the_file_and_its_line() {
         (b"[agents.a]\ncommand = 5", 3, "a string or a list of strings"),
         (b"[agents.a]\ncommand = []", 3, "`command` is empty"),
         (b"[agents.a]\ncommand = 'x \"y'", 3, "unclosed quote"),
+        (b"[agents.a]\n\ncommand = 'A=b x'", 4, "belongs in `env`"),
         (b"[agents.a]\ncommand = 'x'\nenv.A = 1", 4, "expected a string"),
         (b"[agents.a]\ncommand = 'x'\nenv.'A=' = ''", 4, "environment variable"),
         (b"[agents.a]\ncommand = 'x'\nenv_file = 'gone'", 4, "gone: No such file"),

@@ -127,3 +127,21 @@ fn rm_deletes_nothing_after_a_slip_and_by_age_spares_an_open_turn() {
     assert_eq!(machine.ok(&["ls", "--json"]).stdout, "");
     crate::machine::await_end(&agent);
 }
+
+#[test]
+fn a_mode_changes_neither_for_others_open_prompts_nor_by_a_run_that_fails() {
+    let machine = Machine::new();
+    machine.demo_session("a", "hello");
+    let run = |options: &[&str]| {
+        machine.turnwire(&[&["run", "--session", "a"], options].concat()).finish()
+    };
+    assert_has(&run(&["--mode", "auto", "--set", "voice=bad", "write x"]).exits(2).stderr, "voice");
+    run(&["write x"]).exits(0);
+
+    detach(&machine, "a", ENDLESS);
+    run(&["--detach", "--mode", "ask", "--approve", "none", "write x"]).exits(0);
+    assert_has(&run(&["--mode", "auto", "write y"]).exits(2).stderr, "has open prompts");
+    machine.ok(&["cancel", "a"]);
+    machine.ok(&["log", "a", "--wait"]);
+    assert_eq!(machine.read("x"), None);
+}

@@ -73,6 +73,9 @@ fn a_prompt_fails_rather_than_run_without_its_context_or_its_mode() {
         assert_has(&editor.error(prompt), cause);
         assert_eq!(machine.journal("s1").text(), "safe");
         assert_eq!((agent.calls("session/new").len(), agent.calls("session/prompt").len()), (1, 1));
+        drop(editor);
+        machine.ok(&["stop", "--all"]);
+        agent.assert_gone();
     }
 }
 

@@ -51,7 +51,9 @@ impl Shared {
     pub(super) fn take_place(self: &Arc<Self>) -> Result<Place, RpcError> {
         let (mut own, name) = (self.own.lock(), &self.options.name);
         if super::is_draining(&self.options.state) {
-            return Err(super::refusal(format!("Node {name} is draining")));
+            return Err(super::refusal(format!(
+                "Node {name} is draining, until `turnwire node drain --undo` is run there"
+            )));
         } else if own.load() >= self.options.capacity {
             return Err(super::refusal(format!("Node {name} is full")));
         }

@@ -32,6 +32,28 @@ impl Settings {
         self.options.as_ref()
     }
 
+    /// A client's `initialize`, changed so that an agent offers its switches as it did before. It
+    /// makes them booleans or selects by what its client takes, and refuses the other's values.
+    pub fn fit_greeting(&self, initialize: &Json) -> Json {
+        fn with_path(object: &Json, path: &[&str], value: Option<Json>) -> Json {
+            let [key, rest @ ..] = path else { return value.unwrap_or_else(Json::null) };
+            match object.given(key) {
+                None if value.is_none() => object.clone(),
+                inner => {
+                    object.with(key, &with_path(&inner.unwrap_or_else(Json::null), rest, value))
+                }
+            }
+        }
+        let options = self.each_option();
+        if options.is_empty() {
+            return initialize.clone();
+        }
+        let has_boolean =
+            options.iter().any(|it| it.get_text("type").as_deref() == Some("boolean"));
+        let path = ["clientCapabilities", "session", "configOptions", "boolean"];
+        with_path(initialize, &path, has_boolean.then(|| object! {}))
+    }
+
     fn each_option(&self) -> Vec<Json> {
         self.options.as_ref().map(Json::elements).unwrap_or_default()
     }

@@ -25,6 +25,8 @@ pub(super) struct AgentLink {
     /// The result of `initialize`, as it was written.
     greeting: Option<Json>,
     pub process: Option<Process>,
+    /// Whether it has refused something for want of a login.
+    wants_login: bool,
     /// The client that it was started for.
     pub starter: Option<(ClientId, Arc<Introduction>)>,
     /// Calls that wait until it is ready.
@@ -172,6 +174,14 @@ impl Keeper {
         Ok(())
     }
 
+    /// A client has logged in to another process of the agent, which does not help this one.
+    pub(super) fn repeat_login(&mut self, login: &Json) {
+        if self.agent.is_ready() && std::mem::take(&mut self.agent.wants_login) {
+            self.enter(Phase::Starting);
+            self.agent.request(Awaiting::Authenticate, "authenticate", login);
+        }
+    }
+
     /// The agent has sent a message.
     #[inline]
     pub fn handle_agent(&mut self, message: Message) {
@@ -229,6 +239,8 @@ impl Keeper {
     fn handle_agent_response(&mut self, id: &Id, result: Result<Json, RpcError>) {
         let is_starting = matches!(self.agent.phase, Phase::Starting);
         let result = result.map(|result| wire::without_own(&result));
+        self.agent.wants_login |=
+            result.as_ref().is_err_and(|it| it.code == RpcError::AUTH_REQUIRED);
         match self.agent.calls.complete(id) {
             Some(Awaiting::Initialize) if is_starting => {
                 self.handle_greeting(result).unwrap_or_else(|error| self.stop_agent(error));
@@ -302,7 +314,8 @@ impl Keeper {
         }
         self.withdraw_requests(|_| true);
         self.agent_ids.clear();
-        (self.agent.out, self.agent.process, self.agent.greeting) = Default::default();
+        (self.agent.out, self.agent.process, self.agent.greeting, self.agent.wants_login) =
+            Default::default();
         for (name, call) in std::mem::take(&mut self.agent.stoppers) {
             let Some(id) = &call.id else { continue };
             self.send_in_order(&name, call.client, |frames| frames.response(id, &Ok(object! {})));

@@ -49,7 +49,15 @@ impl Keeper {
             (None, INTRODUCE, Some(id)) => self.introduce(client, id, &params),
             (None, ..) => self.effects.push_back(Effect::Disconnect(client)),
             (Some(known), AUTHENTICATED, None) => {
-                Arc::make_mut(&mut known.introduction).authenticate = params.given("params");
+                let sender = Arc::make_mut(&mut known.introduction);
+                sender.authenticate = params.given("params");
+                // The link that has the agent's command is the one that the login went by.
+                let is_news = sender.launch.is_none() && !sender.is_restricted;
+                params
+                    .given("params")
+                    .iter()
+                    .filter(|_| is_news)
+                    .for_each(|it| self.repeat_login(it));
             }
             (Some(_), CANCEL_REQUEST, None) => self.withdraw_for_client(client, &params),
             (Some(known), ..) => {

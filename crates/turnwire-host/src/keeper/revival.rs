@@ -10,7 +10,7 @@ use turnwire::{
 };
 
 use super::{
-    Call, Effect, Keeper,
+    Call, Effect, Introduction, Keeper,
     agent::Awaiting,
     session::{Session, Standing},
 };
@@ -38,7 +38,10 @@ impl Keeper {
         else {
             return;
         };
-        self.need_agent(&session.history.created.agent.clone(), client, &sender.clone());
+        let initialize =
+            sender.initialize.as_ref().map(|it| session.history.settings.fit_greeting(it));
+        let sender = Arc::new(Introduction { initialize, ..(**sender).clone() });
+        self.need_agent(&session.history.created.agent.clone(), client, &sender);
         if !self.agent.is_ready() {
             return;
         }

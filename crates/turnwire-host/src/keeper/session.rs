@@ -115,11 +115,11 @@ impl Session {
         std::mem::take(&mut self.after_commit).concat()
     }
 
-    fn state(&self) -> State {
+    fn state(&self, has_agent: bool) -> State {
         match self.standing {
             _ if !self.history.questions.is_empty() => State::Waiting,
             _ if self.is_busy() => State::Running,
-            Standing::Closed => State::Stopped,
+            Standing::Closed if !has_agent => State::Stopped,
             _ => State::Idle,
         }
     }
@@ -130,7 +130,7 @@ impl Keeper {
     pub(super) fn advance_commit(&mut self, id: &Arc<str>) {
         let keeper = (!self.has_left_agent()).then_some(&self.address);
         let Some(session) = self.sessions.get_mut(id).filter(|it| it.is_stored()) else { return };
-        let (state, old) = (session.state(), &session.summary);
+        let (state, old) = (session.state(self.agent.process.is_some()), &session.summary);
         let segments = session.writer.take();
         let has_changed = (old.state, old.keeper.as_ref(), &old.agent_process)
             != (state, keeper, &self.agent.process)

@@ -165,3 +165,54 @@ async fn a_session_with_no_turn_is_made_anew_in_the_next_agent() {
     agent.say("fresh", "hello");
     assert_eq!(editor.expect("session/update").await["params"]["sessionId"], "s1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_is_revived_with_switches_of_the_kind_that_it_had() {
+    let takes_booleans = json!({ "session": { "configOptions": { "boolean": {} } } });
+    for (option, reviver, expected) in [
+        (json!({ "id": "fast", "type": "boolean", "currentValue": false }), json!({}), json!({})),
+        (
+            json!({ "id": "fast", "type": "select", "currentValue": "off" }),
+            takes_booleans,
+            json!(null),
+        ),
+    ] {
+        let mut world = World::new();
+        world.settings = json!({ "configOptions": [option] });
+        drop(world.used_session().await);
+        settle().await;
+        world.client_capabilities = reviver;
+        let mut editor = world.guest().await;
+        editor.request("session/load", opening("s1"));
+        editor.story().await;
+        editor.prompt("s1", "again");
+        let hello = world.started().await.peer.expect("initialize").await;
+        let offered = &hello["params"]["clientCapabilities"]["session"]["configOptions"];
+        assert_eq!(offered["boolean"], expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_login_reaches_the_revived_agent_that_asked_for_it() {
+    let mut world = World::new();
+    drop(world.used_session().await);
+    settle().await;
+    let (mut editor, mut first) = world.editor().await;
+    editor.request("session/load", opening("s1"));
+    editor.story().await;
+    let prompt = editor.prompt("s1", "again");
+    let mut revived = world.agent().await;
+    let resume = revived.expect("session/resume").await;
+    revived.refuse(&resume, -32000, "Authentication required");
+    assert_eq!(editor.error(prompt).await["code"], -32000);
+
+    let login = editor.request("authenticate", json!({ "methodId": "key" }));
+    first.serve("authenticate", json!({})).await;
+    editor.result(login).await;
+    editor.prompt("s1", "again");
+    let [repeated] = &revived.drain().await[..] else { panic!() };
+    assert_eq!(repeated["params"]["methodId"], "key");
+    revived.respond(repeated, json!({}));
+    revived.serve("session/resume", json!({})).await;
+    revived.expect("session/prompt").await;
+}

@@ -201,6 +201,9 @@ impl Connector for Endpoint {
     }
 
     fn explain(&self, reason: CloseReason) -> CloseReason {
+        if matches!(&reason, CloseReason::Failed(why) if why.contains("close_notify")) {
+            return CloseReason::Failed("it was cut".into());
+        }
         let CloseReason::Silent(_) = reason else { return reason };
         CloseReason::Failed(format!(
             "{reason}. Check that `turnwire serve` is what listens at {}, and that its agent starts",
