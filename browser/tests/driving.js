@@ -116,3 +116,11 @@ siteTest(
     }
   },
 );
+
+siteTest("a tool call that its turn left open is not shown as running", async (site) => {
+  const update = { sessionUpdate: "tool_call", toolCallId: "a", status: "in_progress" };
+  await site.begin("left", [{ update }]);
+  const page = await site.visit("left");
+  await turnEnd(page);
+  assert.equal(await page.locator(".tool .status").innerText(), "unfinished");
+});

@@ -59,7 +59,10 @@ impl HostChoice {
         let options = [
             ("host", Some(url)),
             ("ca-cert", certificate.as_deref()),
-            ("remote-command", self.remote_command.as_deref()),
+            (
+                "remote-command",
+                self.remote_command.as_deref().filter(|_| url.starts_with("ssh://")),
+            ),
         ];
         let given = options
             .iter()

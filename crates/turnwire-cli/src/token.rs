@@ -4,7 +4,10 @@ use std::{fmt::Write, time::Duration};
 
 use anyhow::Context;
 use turnwire::remote::Endpoint;
-use turnwire_host::tokens::{Claims, Scope, Tokens};
+use turnwire_host::{
+    cluster::has_been_node,
+    tokens::{Claims, Scope, Tokens},
+};
 
 use crate::{
     exit::{Status, Usage},
@@ -32,7 +35,7 @@ pub enum Command {
         #[command(flatten)]
         host: crate::remote::HostChoice,
     },
-    /// End a token. Its connections close within five seconds
+    /// End a token, on the machine that made it or on a node of its cluster. Its connections close within five seconds
     Revoke {
         /// The token, or its id from `turnwire token ls`
         #[arg(value_name = "TOKEN_OR_ID")]
@@ -57,7 +60,8 @@ pub enum ScopeChoice {
 }
 
 pub async fn run(command: Command) -> anyhow::Result<Status> {
-    let tokens = Tokens::open(&home::state_dir()?).context("could not open this host's key")?;
+    let state = home::state_dir()?;
+    let tokens = Tokens::open(&state).context("could not open this host's key")?;
     let output = match command {
         Command::Create { scope, session, ttl, link, host } => {
             let scope = if matches!(scope, ScopeChoice::View) { Scope::View } else { Scope::Drive };
@@ -80,7 +84,15 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
                 None => token + "\n",
             }
         }
-        Command::Revoke { token } => format!("revoked {}\n", tokens.revoke(&token)?),
+        Command::Revoke { token } => {
+            let id = tokens.revoke(&token)?;
+            anyhow::ensure!(
+                has_been_node(&state) || tokens.list()?.iter().any(|it| it.id == id),
+                "token {id} was made on another machine, and still works there; only this one now refuses it. \
+                 Run `turnwire token revoke {id}` on the machine that made it"
+            );
+            format!("revoked {id}\n")
+        }
         Command::Ls { json } => list(&tokens, json)?,
         Command::Key => tokens.public_key() + "\n",
     };

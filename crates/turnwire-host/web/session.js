@@ -66,7 +66,7 @@ export class SessionView {
   /** @param {string} words */
   async prompt(words) {
     const key = crypto.getRandomValues(new BigUint64Array(2)).join("-");
-    say(byId("problem"));
+    this.#showNotice();
     byId("scroller").scrollTop = 0;
     await this.feed.send("_turnwire/prompt", { key, prompt: [{ type: "text", text: words }] });
   }
@@ -75,6 +75,11 @@ export class SessionView {
   showLostNode(node) {
     if (node === this.#lostNode) return;
     this.#lostNode = node;
+    this.#showNotice();
+  }
+
+  #showNotice() {
+    const node = this.#lostNode;
     say(byId("problem"), node && `Node ${node} is unreachable, so this history may be behind.`);
   }
 
@@ -118,6 +123,9 @@ export class SessionView {
   /** @param {any} snapshot @param {any} settings */
   #catchUp(snapshot, settings) {
     this.#isLive = true;
+    // A cluster's copy may not be driven, and the original may.
+    if (this.#mayDrive !== snapshot.mayDrive)
+      for (const request of [...this.#questions.keys()]) this.#settle(request);
     this.#mayDrive = snapshot.mayDrive;
     this.#keys = [snapshot.running ?? [], snapshot.queued].flat();
     for (const question of snapshot.requests) this.#ask(question);
@@ -147,7 +155,7 @@ export class SessionView {
         text(option.name) || text(option.optionId),
       );
       button.onclick = () => {
-        choices.disabled = true;
+        choices.replaceChildren(el("p", "note", `Sending: ${button.textContent}`));
         this.#act("_turnwire/answer", {
           request,
           result: { outcome: { outcome: "selected", optionId: option.optionId } },

@@ -84,8 +84,11 @@ export class Transcript {
       chapter.put(el("div", "prompt", ...list(payload.prompt).map(contentBlock)));
     } else if (kind === "prompt_dropped")
       chapter.put(el("p", "note", `A prompt never started: ${outcome(payload)}`));
-    else if (kind === "turn_completed") chapter.put(this.#ending(record));
-    else if (kind === "request_opened") chapter.put(this.#question(payload));
+    else if (kind === "turn_completed") {
+      for (const open of chapter.element.querySelectorAll(".status:is(.pending, .in_progress)"))
+        open.replaceWith(el("span", "status", "unfinished"));
+      chapter.put(this.#ending(record));
+    } else if (kind === "request_opened") chapter.put(this.#question(payload));
     else if (kind === "request_resolved") {
       const { show } = this.#questions.get(payload.request) ?? {};
       this.#questions.set(payload.request, { choice: payload.choice });

@@ -97,7 +97,7 @@ impl Wanted<'_> {
         };
         let Listing { session_id, cwd, .. } = link.list().await.ok()?.into_iter().find(is_meant)?;
         Some(format!(
-            "`{name}` is a new session here. To go on with the one in {cwd}, give --session {}",
+            "`{name}` is a new name here. To go on with the one in {cwd}, give --session {}",
             quoted(&session_id)
         ))
     }

@@ -154,3 +154,10 @@ fn json_ends_with_an_error_when_the_host_is_out_of_reach_at_ctrl_c() {
     assert_eq!(finished.events().last().unwrap()["type"], "error");
     assert_has(&finished.stderr, &format!("turnwire cancel {id} --host {url}"));
 }
+
+#[test]
+fn another_machines_token_is_not_called_revoked() {
+    let token = Machine::new().ok(&["token", "create"]);
+    let finished = Machine::new().turnwire(&["token", "revoke", token.trim()]).finish().exits(1);
+    assert_has(&finished.stderr, "still works there");
+}

@@ -165,10 +165,15 @@ impl std::fmt::Debug for Node {
     }
 }
 
+/// Whether a host's folder has ever joined a cluster.
+pub fn has_been_node(state: &Path) -> bool {
+    state.join("cluster/home").exists()
+}
+
 /// Says whether the node of a host's folder refuses new sessions. That lasts through restarts.
 pub fn set_draining(state: &Path, is_draining: bool) -> io::Result<()> {
     let marker = state.join("cluster").join(DRAINING);
-    if !marker.with_file_name("home").exists() {
+    if !has_been_node(state) {
         return Err(io::Error::other(format!("{} has never been a node", state.display())));
     }
     match is_draining {
