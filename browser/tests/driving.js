@@ -124,3 +124,12 @@ siteTest("a tool call that its turn left open is not shown as running", async (s
   await turnEnd(page);
   assert.equal(await page.locator(".tool .status").innerText(), "unfinished");
 });
+
+siteTest("a session that is deleted loses its controls", async (site) => {
+  await site.begin("doomed", "write notes.txt");
+  const page = await site.visit("doomed");
+  await page.locator(".question").waitFor();
+  await site.command("rm", "doomed");
+  await page.locator("#problem", { hasText: "deleted" }).waitFor();
+  assert.equal(await page.locator(".question, #running:visible, #composer:visible").count(), 0);
+});

@@ -119,7 +119,7 @@ pub fn explain(error: turnwire::Error, agent: &AgentSpec) -> anyhow::Error {
     }
     // The error names the agent already.
     if agent.words[0].as_encoded_bytes().ends_with(agent.name.as_bytes()) {
-        return error.into();
+        return anyhow!("{error}. Put it on the PATH, or give its full path");
     }
     anyhow!("{error}. Check the command of agent `{}`; quote a path that has spaces", agent.name)
 }

@@ -80,7 +80,10 @@ fn start(launch: &Launch, environment: &Environment) -> anyhow::Result<(Transpor
         anyhow::bail!("this session's agent is embedded in another program; prompt it from there");
     };
     if !std::path::Path::new(&launch.directory).is_dir() {
-        anyhow::bail!("the directory that the agent was started in is gone: {}", launch.directory);
+        anyhow::bail!(
+            "the directory that the agent was started in is gone: {}. Put it back or link to it, or start a new session",
+            launch.directory
+        );
     }
     let configured =
         launch.name.as_deref().map(|name| Config::load()?.agent(name)).transpose()?.flatten();

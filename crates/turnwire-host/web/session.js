@@ -44,7 +44,7 @@ export class SessionView {
     this.feed = new Feed(link, id, {
       record: (record) => this.#take(record),
       caughtUp: (snapshot, settings) => this.#catchUp(snapshot, settings),
-      failed: (error) => this.#report(error),
+      failed: (error) => this.#lose(error),
     });
     const sheet = el("div", "sheet", this.#earlier, this.#transcript.element);
     byId("scroller").replaceChildren(sheet);
@@ -100,6 +100,15 @@ export class SessionView {
   /** @param {unknown} error */
   #report(error) {
     if (!this.#isClosed) say(byId("problem"), error);
+  }
+
+  /** The session is gone or cannot be read, so nothing can be sent to it. @param {unknown} error */
+  #lose(error) {
+    if (this.#isClosed) return;
+    for (const request of [...this.#questions.keys()]) this.#settle(request);
+    for (const part of ["running", "composer", "mode"]) byId(part).hidden = true;
+    this.#keys = [];
+    this.#report(error);
   }
 
   /** @param {import("./transcript.js").JournalRecord} record */

@@ -158,6 +158,7 @@ fn json_ends_with_an_error_when_the_host_is_out_of_reach_at_ctrl_c() {
 #[test]
 fn another_machines_token_is_not_called_revoked() {
     let token = Machine::new().ok(&["token", "create"]);
-    let finished = Machine::new().turnwire(&["token", "revoke", token.trim()]).finish().exits(1);
+    let finished =
+        Machine::new().turnwire(&["token", "revoke", token.stdout.trim()]).finish().exits(1);
     assert_has(&finished.stderr, "still works there");
 }

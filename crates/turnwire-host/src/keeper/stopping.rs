@@ -152,7 +152,9 @@ impl Keeper {
 
 /// The refusal to end an agent in which another session has a turn.
 pub(crate) fn shares_agent(other: &str) -> RpcError {
-    let why = format!("Session {other} has an open turn in the same agent; --force ends that too");
+    let why = format!(
+        "Session {other} has an open turn in the same agent; `turnwire stop --force` ends that too"
+    );
     RpcError::new(RpcError::INVALID_REQUEST, why)
 }
 
