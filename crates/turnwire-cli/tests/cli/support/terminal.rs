@@ -63,9 +63,9 @@ impl Terminal {
 
     /// The visible text, with wrapped rows joined.
     pub fn screen(&self) -> String {
-        let mut emulator = avt::Vt::new(self.columns, 24);
-        emulator.feed_str(&self.raw());
-        emulator.text().join("\n").trim_end().into()
+        let mut emulator = avt::Terminal::with_scrollback(self.columns, 24, None).unwrap();
+        emulator.feed(self.raw());
+        emulator.primary_screen().text().join("\n").trim_end().into()
     }
 
     #[track_caller]
