@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use turnwire::{
+    Json,
     durable::{
         Entry, Event,
-        wire::{self, Listing, State},
+        wire::{self, Expiry, Listing, State},
     },
     proto::object,
 };
@@ -123,16 +124,15 @@ pub async fn stop(options: Stop) -> anyhow::Result<Status> {
 
 pub async fn remove(options: Remove) -> anyhow::Result<Status> {
     let mut link = Link::open(&options.host)?;
+    if let Some(limit) = options.older_than {
+        return remove_old(&mut link, limit, options.force).await;
+    }
     let mut sessions = Vec::new();
     // All are found first, so that a slip in one name deletes nothing.
     for session in &options.sessions {
         sessions.push(link.resolve(session).await?);
     }
-    if let Some(limit) = options.older_than {
-        sessions = link.list().await?;
-        sessions.retain(|it| age(it) >= limit && (options.force || !has_open_turn(it)));
-    }
-    let mut deleted = 0;
+    let mut status = Status::Success;
     for session in &sessions {
         let removal = async {
             if options.force && has_open_turn(session) {
@@ -140,12 +140,32 @@ pub async fn remove(options: Remove) -> anyhow::Result<Status> {
             }
             link.call("session/delete", object! { "sessionId": session.session_id }).await.map(drop)
         };
-        deleted += usize::from(succeeded("delete", session, removal.await));
+        if !succeeded("delete", session, removal.await) {
+            status = Status::Failure;
+        }
     }
-    if options.older_than.is_some() {
-        render::tell(format_args!("deleted {}", counted(deleted, "session")));
+    Ok(status)
+}
+
+/// The listing only picks candidates. The host checks each again as it deletes it.
+async fn remove_old(link: &mut Link, limit: Duration, force: bool) -> anyhow::Result<Status> {
+    let expiry = Expiry { silent_for: limit.as_millis().try_into().unwrap_or(u64::MAX), force };
+    let (mut deleted, mut status) = (0, Status::Success);
+    for session in link.list().await? {
+        if age(&session) < limit || (has_open_turn(&session) && !force) {
+            continue;
+        }
+        let params = Json::of(&expiry).with("sessionId", &session.session_id);
+        let removal = link.call(wire::EXPIRE, params).await;
+        if let Ok(result) = &removal {
+            deleted += usize::from(result.field::<bool>("deleted")?);
+        }
+        if !succeeded("delete", &session, removal.map(drop)) {
+            status = Status::Failure;
+        }
     }
-    Ok(if deleted == sessions.len() { Status::Success } else { Status::Failure })
+    render::tell(format_args!("deleted {}", counted(deleted, "session")));
+    Ok(status)
 }
 
 /// Waits until no session of this machine has an open turn.

@@ -107,7 +107,9 @@ impl Sessions for Route {
                 return self.list().await;
             }
             Operation::Find(wanted) => return self.find(wanted).await,
-            Operation::Stop(session, _) | Operation::Delete(session) => session,
+            Operation::Stop(session, _)
+            | Operation::Delete(session)
+            | Operation::Expire(session, _) => session,
         };
         let (call, deadline) = (self.call(Wish::Ask(operation.clone())), Instant::now() + PATIENCE);
         while Instant::now() < deadline {

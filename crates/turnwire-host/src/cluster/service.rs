@@ -99,7 +99,10 @@ impl Shared {
         operation: Operation,
     ) -> Result<Vec<crate::journal::Stored>, RpcError> {
         let answer = self.options.host.answer(operation.clone()).await;
-        if let Operation::Stop(session, _) | Operation::Delete(session) = &operation {
+        if let Operation::Stop(session, _)
+        | Operation::Delete(session)
+        | Operation::Expire(session, _) = &operation
+        {
             _ = self.publish(session).await;
             _ = self.announce().await;
         }

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use turnwire::{
     Json, RpcError,
-    durable::wire::{self, FindParams, Hello},
+    durable::wire::{self, Expiry, FindParams, Hello},
     proto::{Batch, CANCEL_REQUEST, Id, Malformed, Message, RequestTable, Telemetry, object},
 };
 
@@ -76,6 +76,8 @@ pub enum Operation {
     Stop(String, bool),
     /// Delete this session, and give what it was.
     Delete(String),
+    /// Delete this session if it has been silent for long enough, and then give what it was.
+    Expire(String, Expiry),
 }
 
 /// A gateway's rules.
@@ -226,6 +228,7 @@ impl Gateway {
                 Operation::Stop(session.clone(), params.field("force").unwrap_or(false))
             }
             ("session/delete", Some(session)) => Operation::Delete(session.clone()),
+            (wire::EXPIRE, Some(session)) => Operation::Expire(session.clone(), params.decode()?),
             ("session/close", Some(session)) if !self.routes.contains_key(session) => {
                 self.out.response(id, &Ok(object! {}));
                 return Ok(());
@@ -337,6 +340,7 @@ impl Gateway {
                     return Err(RpcError::invalid_params(format!("`{}` could mean {}; give an id", wanted.session, ids.join(" or "))));
                 }
                 Operation::Find(_) => object! { "session": stored.pop().map(Stored::listing) },
+                Operation::Expire(..) => object! { "deleted": !stored.is_empty() },
                 Operation::Stop(..) | Operation::Delete(_) => object! {},
             })
         });

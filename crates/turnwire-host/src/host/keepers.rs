@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::time::{Instant, sleep, timeout};
 use turnwire::{
     Json, RpcError, Transport,
-    durable::wire::{self, FindParams, State},
+    durable::wire::{self, Expiry, FindParams, State},
     proto::{Batch, Message, object},
 };
 
@@ -74,6 +74,11 @@ impl Sessions for Host {
                     Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
                     _ => Ok(stored.into_iter().collect()),
                 }
+            }
+            Operation::Expire(session, expiry) => {
+                let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
+                let is_deleted = retry(|| self.expire(&session, expiry)).await?;
+                Ok(stored.into_iter().filter(|_| is_deleted).collect())
             }
         }
     }
@@ -167,15 +172,11 @@ impl Host {
     /// Stops or deletes a session, through its keeper if it has one. That works on a keeper of any
     /// version, which is then ended by a signal.
     async fn end(&self, session: &str, method: &str, force: bool) -> Result<(), RpcError> {
-        let introduction =
-            Introduction { version: wire::VERSION, is_restricted: true, ..Introduction::default() };
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            let ended = match self.find_keeper(session, &introduction).await {
+        retry(|| async move {
+            match self.find_keeper(session, &Introduction::of_host()).await {
                 Ok(Found::Keeper(mut link)) => {
-                    call(&mut link, method, &object! { "sessionId": session, "force": force })
-                        .await
-                        .map(drop)
+                    let params = object! { "sessionId": session, "force": force };
+                    call(&mut link, method, &params).await.map(drop)
                 }
                 Ok(Found::Deaf(stored, why)) => {
                     self.end_deaf_keeper(&stored, why, force).await?;
@@ -184,14 +185,30 @@ impl Host {
                 Ok(Found::Unkept(stored)) => self.end_unkept(session, Some(stored), method).await,
                 Err(_) if method != wire::STOP => self.end_unkept(session, None, method).await,
                 Err(error) => Err(error),
-            };
-            match ended {
-                Err(error)
-                    if error.code == wire::TRY_AGAIN && Instant::now() < deadline + PATIENCE =>
-                {
-                    sleep(PAUSE).await
+            }
+        })
+        .await
+    }
+
+    /// Whoever has the session's lock decides, since a prompt may have come since any listing.
+    async fn expire(&self, session: &str, expiry: Expiry) -> Result<bool, RpcError> {
+        match self.find_keeper(session, &Introduction::of_host()).await {
+            Ok(Found::Keeper(mut link)) => {
+                let params = Json::of(&expiry).with("sessionId", session);
+                match call(&mut link, wire::EXPIRE, &params).await {
+                    Ok((result, _)) => Ok(result.field("deleted")?),
+                    Err(error) if error.code == RpcError::METHOD_NOT_FOUND => {
+                        Err(RpcError::internal(
+                            "its keeper is of an earlier version; `turnwire stop` ends that",
+                        ))
+                    }
+                    Err(error) => Err(error),
                 }
-                ended => return ended,
+            }
+            Ok(Found::Deaf(_, why)) => Err(why),
+            Ok(Found::Unkept(_)) | Err(_) => {
+                let changed_by = journal::now().saturating_sub(expiry.silent_for);
+                self.store.expire(session, changed_by).await.map_err(|error| error.to_rpc(session))
             }
         }
     }
@@ -234,6 +251,22 @@ impl Host {
         }
         process.end().await;
         Ok(())
+    }
+}
+
+/// Tries again while the session passes from one keeper to another.
+async fn retry<T, F>(attempt: impl Fn() -> F) -> Result<T, RpcError>
+where
+    F: Future<Output = Result<T, RpcError>>,
+{
+    let deadline = Instant::now() + 2 * PATIENCE;
+    loop {
+        match attempt().await {
+            Err(error) if error.code == wire::TRY_AGAIN && Instant::now() < deadline => {
+                sleep(PAUSE).await
+            }
+            outcome => return outcome,
+        }
     }
 }
 

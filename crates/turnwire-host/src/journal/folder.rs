@@ -21,6 +21,8 @@ use super::{
 const DATABASE: &str = "journal.db";
 const WRITE_AHEAD_LOG: &str = "journal.db-wal";
 const SUMMARY: &str = "summary.json";
+/// The start of a session folder's name while it is being deleted.
+const DELETED: &str = ".gone";
 /// A listing holds a lock for an instant, to see whether it is free.
 const LOCK_TRIES: u32 = 10;
 
@@ -72,6 +74,16 @@ impl Folder {
     /// An id is never used as a path.
     fn place(&self, id: &str) -> Place {
         Place { store: self.clone(), path: self.root.join("sessions").join(digest(&[id])) }
+    }
+
+    /// A session that has lost both summary and journal is listed under its folder's name.
+    fn place_as_listed(&self, id: &str) -> Place {
+        let place = self.place(id);
+        let own = Place {
+            store: self.clone(),
+            path: place.path.with_file_name(id.replace(['/', '.'], "_")),
+        };
+        if id.len() == 32 && !place.path.exists() && own.summary().is_none() { own } else { place }
     }
 
     fn name_link(&self, cwd: &str, name: &str) -> PathBuf {
@@ -137,17 +149,32 @@ impl Folder {
         Ok(names)
     }
 
+    /// Removes a name that leads to no session. Another may have taken it already.
+    fn unlink_name(&self, cwd: &str, name: &str) -> io::Result<()> {
+        let names = File::open(self.root.join("names"))?;
+        names.lock()?;
+        match self.find_named(cwd, name) {
+            Some(_) => Ok(()),
+            None => fs::remove_file(self.name_link(cwd, name)),
+        }
+    }
+
     fn list_now(&self) -> Result<Vec<Stored>, JournalError> {
         let entries = match fs::read_dir(self.root.join("sessions")) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.map_err(|error| io_error(&self.root, error))?,
         };
-        let folders = entries
-            .flatten()
-            .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        Ok(folders
-            .filter_map(|entry| Place { store: self.clone(), path: entry.path() }.stored())
-            .collect())
+        let mut sessions = Vec::new();
+        for entry in entries.flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with(DELETED) {
+                // A crash has cut its deletion short.
+                _ = fs::remove_dir_all(entry.path());
+            } else if !name.starts_with('.') {
+                sessions.extend(Place { store: self.clone(), path: entry.path() }.stored());
+            }
+        }
+        Ok(sessions)
     }
 }
 
@@ -157,7 +184,7 @@ impl Place {
     }
 
     fn stored(&self) -> Option<Stored> {
-        let mut stored = Stored::default();
+        let mut stored = self.usage();
         match self.summary() {
             Some(summary) => stored.summary = summary,
             None if !self.path.is_dir() => return None,
@@ -170,18 +197,24 @@ impl Place {
                 }
             },
         }
-        let has_keeper = stored.summary.keeper.is_some();
-        stored.is_held = has_keeper && self.is_locked();
-        for name in [DATABASE].into_iter().chain(has_keeper.then_some(WRITE_AHEAD_LOG)) {
-            if let Some(file) =
-                fs::metadata(self.path.join(name)).ok().filter(|file| file.len() > 0)
+        stored.is_held = stored.summary.keeper.is_some() && self.is_locked();
+        Some(stored)
+    }
+
+    /// Its size and the time of its last change. A write-ahead log counts whoever has it, since
+    /// that of a damaged journal is never folded in.
+    fn usage(&self) -> Stored {
+        let mut stored = Stored::default();
+        for name in [DATABASE, WRITE_AHEAD_LOG] {
+            if let Ok(file) = fs::metadata(self.path.join(name))
+                && file.len() > 0
             {
                 let changed = file.mtime() * 1000 + file.mtime_nsec() / 1_000_000;
                 stored.bytes += file.len();
                 stored.updated_at = stored.updated_at.max(changed.try_into().unwrap_or(0));
             }
         }
-        Some(stored)
+        stored
     }
 
     /// The lock is on the folder itself.
@@ -230,16 +263,19 @@ impl Place {
         Ok(Claimed { journal: Arc::new(Arc::new(locked)), history, summary })
     }
 
-    /// The caller has the lock.
+    /// The caller has the lock. The session goes in one step, and its files after it.
     fn delete(&self) -> Result<(), JournalError> {
-        if let Some(Summary { name: Some(name), cwd, .. }) = self.summary() {
-            _ = fs::remove_file(self.store.name_link(&cwd, &name));
+        let (summary, failed) = (self.summary(), |error| io_error(&self.path, error));
+        let gone = self.path.with_file_name(format!("{DELETED}{}", uuid::Uuid::new_v4().simple()));
+        fs::rename(&self.path, &gone).map_err(failed)?;
+        if let Some(Summary { name: Some(name), cwd, .. }) = summary {
+            _ = self.store.unlink_name(&cwd, &name);
         }
-        let gone = self.path.with_file_name(format!(".gone{}", uuid::Uuid::new_v4().simple()));
-        fs::rename(&self.path, &gone)
-            .and_then(|()| fs::remove_dir_all(&gone))
-            .and_then(|()| sync_folder(&self.path.with_file_name("")))
-            .map_err(|error| io_error(&self.path, error))
+        match fs::remove_dir_all(&gone) {
+            // A listing may have removed it first.
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(failed(error)),
+            _ => sync_folder(&self.path.with_file_name("")).map_err(failed),
+        }
     }
 }
 
@@ -256,16 +292,19 @@ impl Store for Folder {
     }
 
     async fn remove(&self, id: &str) -> Result<(), JournalError> {
-        let mut place = self.place(id);
-        // A session that has lost both summary and journal is listed under its folder's name.
-        let own = Place {
-            store: self.clone(),
-            path: place.path.with_file_name(id.replace(['/', '.'], "_")),
-        };
-        if id.len() == 32 && !place.path.exists() && own.summary().is_none() {
-            place = own;
-        }
-        blocking(move || place.lock().and_then(|_lock| place.delete())).await
+        self.expire(id, u64::MAX).await.map(drop)
+    }
+
+    async fn expire(&self, id: &str, changed_by: u64) -> Result<bool, JournalError> {
+        let place = self.place_as_listed(id);
+        blocking(move || {
+            let _lock = place.lock()?;
+            if place.usage().updated_at > changed_by {
+                return Ok(false);
+            }
+            place.delete().map(|()| true)
+        })
+        .await
     }
 
     async fn get(&self, id: &str) -> Result<Option<Stored>, JournalError> {
@@ -367,7 +406,8 @@ fn private(mode: u32) -> fs::Permissions {
 }
 
 pub(crate) fn digest(parts: &[&str]) -> String {
-    format!("{:.32x}", Sha256::digest(parts.join("\0")))
+    let hash = Sha256::digest(parts.join("\0"));
+    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn io_error(place: &Path, error: io::Error) -> JournalError {

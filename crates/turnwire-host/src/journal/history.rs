@@ -49,6 +49,8 @@ pub struct History {
     pub(crate) created: Created,
     /// The last offset, when it was read from a journal.
     pub(crate) head: u64,
+    /// The time of its last landmark, when it was read from a journal.
+    pub(crate) updated_at: u64,
     /// Whether that journal is a copy of one on another machine.
     pub(crate) is_copy: bool,
     pub(crate) settings: Settings,
@@ -76,6 +78,7 @@ impl History {
     /// Takes the next landmark of a journal that is being opened.
     pub fn read(&mut self, landmark: &Segment) -> Result<(), JsonError> {
         for line in landmark.lines(0) {
+            self.updated_at = line.ts.parse().unwrap_or(self.updated_at);
             match line.kind {
                 Entry::UPDATE => self.apply_update(&line.payload()?),
                 kind => self.apply(&Entry::read(kind, line.payload()?)?, line.offset),

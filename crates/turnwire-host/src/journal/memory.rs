@@ -72,6 +72,14 @@ impl Store for Memory {
         self.lock(id)?.delete().await
     }
 
+    async fn expire(&self, id: &str, changed_by: u64) -> Result<bool, JournalError> {
+        let locked = self.lock(id)?;
+        if locked.kept.lock().stored.updated_at > changed_by {
+            return Ok(false);
+        }
+        locked.delete().await.map(|()| true)
+    }
+
     async fn get(&self, id: &str) -> Result<Option<Stored>, JournalError> {
         Ok(self.0.lock().get(id).map(|kept| kept.lock().stored.clone()))
     }

@@ -43,6 +43,10 @@ pub trait Store: Send + Sync + 'static {
     /// Removes a journal that nobody has locked, even a damaged one.
     async fn remove(&self, id: &str) -> Result<(), JournalError>;
 
+    /// The same, unless it has changed after `changed_by`, in milliseconds since 1970. Says whether
+    /// it was removed.
+    async fn expire(&self, id: &str, changed_by: u64) -> Result<bool, JournalError>;
+
     /// One session, without opening its journal.
     async fn get(&self, id: &str) -> Result<Option<Stored>, JournalError>;
 

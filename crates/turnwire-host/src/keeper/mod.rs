@@ -86,6 +86,13 @@ pub struct Introduction {
     pub wants_unique_ids: bool,
 }
 
+impl Introduction {
+    /// For a host that only stops or deletes a session.
+    pub(crate) fn of_host() -> Self {
+        Self { version: turnwire::durable::wire::VERSION, is_restricted: true, ..Self::default() }
+    }
+}
+
 /// What a [`Keeper`] needs done. Each names the method that takes its outcome.
 #[derive(Debug)]
 pub enum Effect {

@@ -7,7 +7,10 @@ use std::{
 
 use turnwire::{
     Json, RpcError,
-    durable::{Entry, wire::State},
+    durable::{
+        Entry,
+        wire::{Expiry, State},
+    },
     proto::{Batch, Id, object},
 };
 
@@ -26,6 +29,8 @@ pub(super) struct Session {
     pub writer: Writer,
     /// The last offset that is on disk.
     pub committed: u64,
+    /// The time of its last commit.
+    updated_at: u64,
     committing: Option<Vec<Segment>>,
     /// As last stored.
     summary: Summary,
@@ -66,6 +71,7 @@ impl Session {
             is_due: false,
             writer: Writer::new(history.head),
             committed: history.head,
+            updated_at: history.updated_at,
             history,
             committing: None,
             summary,
@@ -97,6 +103,12 @@ impl Session {
 
     pub fn is_busy(&self) -> bool {
         self.turn.is_some() || !self.queue.is_empty()
+    }
+
+    pub fn has_expired(&self, expiry: Expiry, now: u64) -> bool {
+        let is_open = self.is_busy() || !self.history.questions.is_empty();
+        let updated_at = if self.writer.bytes() > 0 { now } else { self.updated_at };
+        now.saturating_sub(updated_at) >= expiry.silent_for && (expiry.force || !is_open)
     }
 
     pub fn is_importing(&self) -> bool {
@@ -148,6 +160,9 @@ impl Keeper {
             };
             Box::new(session.summary.clone())
         });
+        if !segments.is_empty() {
+            session.updated_at = self.now;
+        }
         session.after_commit.swap(0, 1);
         session.committing = Some(segments.clone());
         self.effects.push_back(Effect::Commit(id.clone(), segments, summary));

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use turnwire::{RpcError, proto::object};
+use turnwire::{
+    RpcError,
+    durable::wire::{self, Expiry},
+    proto::{Id, object},
+};
 
 use super::{
     Call, Effect, Keeper,
@@ -44,7 +48,21 @@ impl Keeper {
         self.sessions.values().find(|it| *it.id != *name && it.is_busy()).map(|it| &it.id)
     }
 
-    pub(super) fn delete(&mut self, name: &Arc<str>, call: &Call) -> Result<(), RpcError> {
+    pub(super) fn expire(&mut self, name: &Arc<str>, call: &Call, id: &Id) -> Result<(), RpcError> {
+        let expiry: Expiry = call.params.decode()?;
+        if self.sessions[name].has_expired(expiry, self.now) {
+            return self.delete(name, call, expiry.force);
+        }
+        self.respond(call.client, id, &Ok(object! { "deleted": false }));
+        Ok(())
+    }
+
+    pub(super) fn delete(
+        &mut self,
+        name: &Arc<str>,
+        call: &Call,
+        force: bool,
+    ) -> Result<(), RpcError> {
         self.cancel_turn(name);
         let session = &self.sessions[name];
         if matches!(session.standing, Standing::Open)
@@ -58,7 +76,7 @@ impl Keeper {
             );
         }
         // Nobody could see or cancel a turn that went on.
-        let must_end_agent = session.turn.is_some() && self.busy_besides(name).is_none();
+        let must_end_agent = session.turn.is_some() && (force || self.busy_besides(name).is_none());
         self.drop_session(
             name,
             &RpcError::new(RpcError::NOT_FOUND, "The session was deleted"),
@@ -100,11 +118,14 @@ impl Keeper {
         let was_deleted = self.deleting.remove(name);
         for call in self.in_transit.remove(name).unwrap_or_default() {
             match (&call.id, call.method.as_str()) {
-                (Some(id), "session/delete") if was_deleted => {
+                (Some(id), "session/delete" | wire::EXPIRE) if was_deleted => {
                     self.respond(
                         call.client,
                         id,
-                        &result.clone().map(|()| object! {}).map_err(|it| it.to_rpc(name)),
+                        &result
+                            .clone()
+                            .map(|()| object! { "deleted": true })
+                            .map_err(|it| it.to_rpc(name)),
                     );
                 }
                 _ => self.dispatch(call),

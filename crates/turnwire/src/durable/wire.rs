@@ -24,6 +24,8 @@ pub const CANCEL: &str = "_turnwire/cancel";
 pub const ANSWER: &str = "_turnwire/answer";
 /// Request: ends the session's agent.
 pub const STOP: &str = "_turnwire/stop";
+/// Request: deletes the session if it meets an [`Expiry`], and says whether it is `deleted`.
+pub const EXPIRE: &str = "_turnwire/expire";
 /// Request: gives all `sessions`, each a [`Listing`].
 pub const LIST: &str = "_turnwire/list";
 /// Request: gives the `session` that a name, id or prefix means. See [`FindParams`].
@@ -120,6 +122,17 @@ pub struct FindParams {
     pub cwd: String,
     /// Whether only a name in `cwd`, or a whole id, will do.
     pub name_only: bool,
+}
+
+/// The conditions of [`EXPIRE`]. The host checks them on its own clock, under the session's lock.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Expiry {
+    /// How long the session must have been silent, in milliseconds.
+    pub silent_for: u64,
+    /// Whether a session with an open turn goes too, and its agent with it.
+    #[serde(default)]
+    pub force: bool,
 }
 
 /// A session, as a host lists it.

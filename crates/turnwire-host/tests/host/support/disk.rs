@@ -52,6 +52,10 @@ impl Store for Disk {
         self.memory.remove(id).await
     }
 
+    async fn expire(&self, id: &str, changed_by: u64) -> Result<bool, JournalError> {
+        self.memory.expire(id, changed_by).await
+    }
+
     async fn get(&self, id: &str) -> Result<Option<Stored>, JournalError> {
         self.memory.get(id).await
     }

@@ -34,6 +34,7 @@ const REPEATABLE: &[&str] = &[
     wire::PROMPT,
     wire::CANCEL,
     wire::ANSWER,
+    wire::EXPIRE,
     wire::LIST,
     wire::FIND,
     wire::READ,
@@ -98,7 +99,7 @@ impl Resume {
         } else if let Some(session) = session {
             match method {
                 "session/close" | "session/delete" => self.forget(&session),
-                "session/load" | wire::STOP | wire::READ => {}
+                "session/load" | wire::STOP | wire::EXPIRE | wire::READ => {}
                 _ => self.revive(&session),
             }
         }
