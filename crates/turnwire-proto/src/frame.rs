@@ -59,7 +59,8 @@ impl Frame {
     #[inline]
     #[allow(unsafe_code)]
     pub fn as_str(&self) -> &str {
-        // SAFETY: `with_plain` checks the bytes, and `slice` cuts only at character boundaries.
+        // SAFETY: `with_plain` checks the bytes, `slice` cuts only at character boundaries, and a
+        // batch holds only UTF-8, which `into_frames` cuts at line feeds.
         unsafe { std::str::from_utf8_unchecked(&self.bytes) }
     }
 
@@ -118,7 +119,7 @@ impl fmt::Debug for Frame {
 /// Frames on their way out, each followed by a line feed, so that many go in one write.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
-    /// Always UTF-8.
+    /// Always UTF-8, since its frames are not checked again.
     pub(crate) lines: Vec<u8>,
 }
 

@@ -55,11 +55,12 @@ impl Json {
         Ok(Self::checked(text, Self::DEFAULT_MAX_DEPTH).slice(span))
     }
 
-    /// Serialises `value`.
+    /// Serialises `value`. It fails if the result is not one JSON value, which a handwritten
+    /// `Serialize` can bring about.
     pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, JsonError> {
         let mut text = Vec::with_capacity(128);
         write::write(value, &mut text)?;
-        Ok(Self::checked(Frame::new(text), Self::DEFAULT_MAX_DEPTH))
+        Self::parse(text).map_err(|error| JsonError(format!("the value was serialised as {error}")))
     }
 
     /// `null`.
@@ -87,6 +88,7 @@ impl Json {
         Self::checked(Frame::from_line(text.into()), Self::DEFAULT_MAX_DEPTH)
     }
 
+    /// The caller must have scanned `text`, or have built it from valid JSON alone.
     #[inline]
     pub(crate) fn checked(text: Frame, max_depth: u16) -> Self {
         Self { text, max_depth, is_shallow: false }

@@ -14,6 +14,9 @@ pub(super) const RAW: &str = "Json";
 
 /// Appends `value`, or nothing if that fails. Shapes that ACP's types do not have are left to
 /// `serde_json`, and so is the wording of an error.
+///
+/// The output is always UTF-8, but is JSON only if `value` keeps serde's rules: a type can leave a
+/// key without a value, or pose as a raw value. The caller must scan what an unknown type wrote.
 pub(crate) fn write(value: &(impl Serialize + ?Sized), json: &mut Vec<u8>) -> Result<(), Error> {
     let start = json.len();
     value.serialize(Writer(json)).or_else(|_| {

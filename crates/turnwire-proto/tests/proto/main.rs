@@ -3,6 +3,7 @@
 mod capabilities;
 mod decisions;
 mod early_updates;
+mod encoding;
 mod envelope;
 mod flow_control;
 mod framer;

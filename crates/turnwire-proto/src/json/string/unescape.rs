@@ -6,7 +6,8 @@ use fearless_simd::{Level, Simd, dispatch, mask8x64, prelude::*, u8x64};
 
 use super::{BLOCK, Escapes, block_at, code_unit, common_letters};
 
-/// Half of a surrogate pair becomes U+FFFD.
+/// Half of a surrogate pair becomes U+FFFD. An invalid escape may panic, but cannot make the text
+/// invalid UTF-8.
 #[inline]
 pub(crate) fn unescape(inside: &str) -> Cow<'_, str> {
     match memchr::memchr(b'\\', inside.as_bytes()) {
@@ -18,7 +19,8 @@ pub(crate) fn unescape(inside: &str) -> Cow<'_, str> {
 #[allow(unsafe_code)]
 fn unescape_all(inside: &str) -> String {
     let text = dispatch!(Level::new(), simd => by_blocks(simd, inside.as_bytes()));
-    // SAFETY: the string was checked, so each escape is ASCII, and each became a whole character.
+    // SAFETY: `inside` is UTF-8, and `by_blocks` only replaces ASCII with whole characters. That
+    // holds for invalid JSON too, since `escaped_character` refuses a letter that is not ASCII.
     unsafe { String::from_utf8_unchecked(text) }
 }
 
@@ -88,7 +90,9 @@ fn escaped_character(bytes: &[u8], letter: usize) -> (Option<char>, usize) {
         let character = match bytes[letter] {
             b'b' => '\u{8}',
             b'f' => '\u{c}',
-            other => other.into(),
+            other if other.is_ascii() => other.into(),
+            // Replacing this byte would split a character.
+            _ => panic!("the letter of an escape is not ASCII"),
         };
         return (Some(character), 1);
     };
@@ -114,4 +118,30 @@ pub(crate) fn mend_surrogates(json: &str) -> Cow<'_, str> {
         at += used;
     }
     mended
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::catch_unwind;
+
+    use super::*;
+
+    #[test]
+    fn an_escape_never_splits_a_character() {
+        for offset in 0..=2 * BLOCK {
+            let inside = format!(r"{}\€", "x".repeat(offset));
+            assert!(catch_unwind(|| unescape(&inside).len()).is_err(), "{inside}");
+        }
+    }
+
+    #[test]
+    fn other_invalid_escapes_leave_the_text_utf8() {
+        for escape in [r"\q", r"\u", r"\u1", r"\u123", r"\ud83d\u", r"\ud83d\ude0", "\\\0"] {
+            for offset in 0..=2 * BLOCK {
+                let inside = format!("{}{escape}€😀", "x".repeat(offset));
+                let bytes = unescape(&inside).into_owned().into_bytes();
+                assert!(String::from_utf8(bytes).unwrap().ends_with("€😀"), "{inside}");
+            }
+        }
+    }
 }
