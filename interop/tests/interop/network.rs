@@ -27,7 +27,7 @@ async fn typescript_client(
     cwd: &Path,
     earlier: Option<&str>,
 ) -> Vec<String> {
-    let mut node = command(&["node".into(), installed("typescript/dist/network.js")]);
+    let mut node = command(&["node".into(), installed("typescript/src/network.ts")]);
     node.arg(url).arg(cwd).args(earlier).env("TURNWIRE_TOKEN", token);
     serde_json::from_str(&output_of(&mut node).await).unwrap()
 }

@@ -3,10 +3,10 @@
 import { createHttpStream } from "@agentclientprotocol/sdk/experimental/http-client";
 import { createWebSocketStream } from "@agentclientprotocol/sdk/experimental/ws-client";
 import { WebSocket } from "ws";
-import { play } from "./client.js";
+import { play } from "./client.ts";
 
 const [url, cwd, earlier] = process.argv.slice(2);
-if (!url || !cwd) throw new Error("usage: network.js URL CWD [SESSION]");
+if (!url || !cwd) throw new Error("usage: network.ts URL CWD [SESSION]");
 
 const headers = { Authorization: `Bearer ${process.env.TURNWIRE_TOKEN}` };
 const stream = url.startsWith("ws")

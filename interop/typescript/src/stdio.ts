@@ -1,9 +1,9 @@
 // Either role of the scenario, on standard input and output.
 
 import { spawn } from "node:child_process";
-import { copier } from "./agent.js";
-import { play } from "./client.js";
-import { lines } from "./lines.js";
+import { copier } from "./agent.ts";
+import { play } from "./client.ts";
+import { lines } from "./lines.ts";
 
 const [role, cwd, program, ...rest] = process.argv.slice(2);
 if (role === "agent") {
@@ -13,5 +13,5 @@ if (role === "agent") {
   console.log(JSON.stringify(await play(lines(agent.stdin, agent.stdout), cwd)));
   agent.stdin.end();
 } else {
-  throw new Error("usage: stdio.js agent | client CWD AGENT...");
+  throw new Error("usage: stdio.ts agent | client CWD AGENT...");
 }

@@ -1,11 +1,11 @@
-// The benchmark's peer: `stream.js TEXT_FILE UPDATES SESSIONS TURNS` times numbered chunks from a
+// The benchmark's peer: `stream.ts TEXT_FILE UPDATES SESSIONS TURNS` times numbered chunks from a
 // second process of its own.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import * as acp from "@agentclientprotocol/sdk";
-import { lines } from "./lines.js";
+import { lines } from "./lines.ts";
 
 const [file = "", ...numbers] = process.argv.slice(2);
 const [updates = 0, sessions = 0, turns = 0] = numbers.map(Number);

@@ -32,7 +32,7 @@ pub fn durable(turnwire: &Path, workload: Workload, agent: &[&str]) -> anyhow::R
 
 /// Both roles on the official TypeScript and Python SDKs, as the interop suite pins them.
 pub fn install_scripts() -> anyhow::Result<()> {
-    set_up("interop/typescript", "npm ci --silent && npm run --silent build")?;
+    set_up("interop/typescript", "npm ci --silent")?;
     let requirements = "--quiet --disable-pip-version-check --requirement requirements.txt";
     set_up(
         "interop/python",
@@ -41,7 +41,7 @@ pub fn install_scripts() -> anyhow::Result<()> {
 }
 
 pub fn typescript(workload: Workload) -> anyhow::Result<Sample> {
-    script("node", "typescript/dist/stream.js", workload)
+    script("node", "typescript/src/stream.ts", workload)
 }
 
 pub fn python(workload: Workload) -> anyhow::Result<Sample> {

@@ -227,12 +227,9 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn eat_adjacent(&mut self, any_of: &[u8]) -> bool {
-        // A branch, since rustc 1.95 drops `self.at += usize::from(found)` when it optimises.
-        if any_of.contains(&self.byte()) {
-            self.at += 1;
-            return true;
-        }
-        false
+        let found = any_of.contains(&self.byte());
+        self.at += usize::from(found);
+        found
     }
 
     #[inline(always)]

@@ -26,7 +26,7 @@ pub fn rust(role: &str) -> Program {
 }
 
 pub fn typescript(role: &str) -> Program {
-    vec!["node".into(), installed("typescript/dist/stdio.js"), role.into()]
+    vec!["node".into(), installed("typescript/src/stdio.ts"), role.into()]
 }
 
 pub fn python(role: &str) -> Program {
