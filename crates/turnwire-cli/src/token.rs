@@ -3,15 +3,20 @@
 use std::{fmt::Write, time::Duration};
 
 use anyhow::Context;
-use turnwire::remote::Endpoint;
+use turnwire::{
+    durable::{Event, wire},
+    proto::object,
+    remote::Endpoint,
+};
 use turnwire_host::{
     cluster::has_been_node,
-    tokens::{Claims, Scope, Tokens},
+    tokens::{Claims, Grant, Scope, Tokens},
 };
 
 use crate::{
     exit::{Status, Usage},
     home,
+    remote::HostChoice,
 };
 
 pub const DEFAULT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -33,7 +38,7 @@ pub enum Command {
         #[arg(long, value_name = "URL", value_parser = page_address)]
         link: Option<String>,
         #[command(flatten)]
-        host: crate::remote::HostChoice,
+        host: HostChoice,
     },
     /// End a token, on the machine that made it or on a node of its cluster. Its connections close within five seconds
     Revoke {
@@ -73,7 +78,12 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
                 Some(named) => Some(crate::sessions::id_of(&named, &host).await?),
                 None => None,
             };
-            let (token, claims) = tokens.create(scope, session, ttl.unwrap_or(DEFAULT_LIFETIME))?;
+            let journal = match &session {
+                Some(id) => Some(journal_of(id, &host).await?),
+                None => None,
+            };
+            let lifetime = ttl.unwrap_or(DEFAULT_LIFETIME);
+            let (token, claims) = tokens.issue(Grant { scope, session, journal, lifetime })?;
             if let Some(url) = host.url() {
                 crate::render::tell(format_args!(
                     "signed with this machine's key; {url} takes it only if it has or trusts that"
@@ -98,6 +108,24 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
     };
     std::io::Write::write_all(&mut std::io::stdout(), output.as_bytes())?;
     Ok(Status::Success)
+}
+
+/// The id of a session's journal, which its first record has.
+async fn journal_of(session: &str, host: &HostChoice) -> anyhow::Result<String> {
+    let mut resumer = crate::host::connect(host, None)?;
+    resumer.initialize(&object! {}, false);
+    let read = resumer.request(wire::READ, object! { "sessionId": session, "from": 1, "to": 2 });
+    loop {
+        let event = resumer.next().await.context("could not reach the host")?;
+        let Event::Response { request, result } = event else { continue };
+        let result = result.context("could not read the session")?;
+        if request == read {
+            let first = result.get("records").and_then(|records| records.elements().pop());
+            let created = first.and_then(|record| record.get("payload"));
+            let journal = created.and_then(|created| created.get_text("journal"));
+            return journal.context("the session has no records yet");
+        }
+    }
 }
 
 fn page_address(url: &str) -> Result<String, &'static str> {

@@ -25,6 +25,12 @@ impl Launch {
     pub fn label(&self) -> String {
         self.name.clone().unwrap_or_else(|| self.command.join(" "))
     }
+
+    /// The same agent with only its program for a command, since arguments may hold keys.
+    pub fn without_arguments(mut self) -> Self {
+        self.command.truncate(1);
+        self
+    }
 }
 
 /// Starts agents for a keeper.

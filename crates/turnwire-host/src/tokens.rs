@@ -51,12 +51,29 @@ pub struct Claims {
     pub scope: Scope,
     /// The only session that it reaches.
     pub session: Option<String>,
+    /// That session's journal, since a later session may get the same id. Without it, the token
+    /// reaches only a session that began no later than the token was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<String>,
     /// When it was made.
     #[serde(rename = "iat")]
     pub issued: Timestamp,
     /// When it stops working.
     #[serde(rename = "exp")]
     pub expires: Timestamp,
+}
+
+/// What a new token is to allow.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    /// Whether it only reads.
+    pub scope: Scope,
+    /// The only session that it reaches.
+    pub session: Option<String>,
+    /// The `journal` in that session's first record.
+    pub journal: Option<String>,
+    /// How long it works.
+    pub lifetime: Duration,
 }
 
 impl Claims {
@@ -126,19 +143,26 @@ impl Tokens {
         Ok(())
     }
 
-    /// Makes a token.
+    /// Makes a token that names no journal. For one session, [`issue`](Self::issue) does not depend
+    /// on clocks to tell it from a later session.
     pub fn create(
         &self,
         scope: Scope,
         session: Option<String>,
         lifetime: Duration,
     ) -> io::Result<(String, Claims)> {
+        self.issue(Grant { scope, session, journal: None, lifetime })
+    }
+
+    /// Makes a token.
+    pub fn issue(&self, grant: Grant) -> io::Result<(String, Claims)> {
+        let Grant { scope, session, journal, lifetime } = grant;
         let (id, issued) =
             (format!("{:.16}", uuid::Uuid::new_v4().simple().to_string()), Timestamp::now());
         let expires = issued
             .checked_add(lifetime)
             .map_err(|_| io::Error::other("that lifetime is too long"))?;
-        let claims = Claims { id, scope, session, issued, expires };
+        let claims = Claims { id, scope, session, journal, issued, expires };
         let json = serde_json::to_vec(&claims)?;
         let token = PublicToken::sign(&self.secret, &json, None, Some(PURPOSE))
             .map_err(io::Error::other)?;

@@ -106,6 +106,39 @@ fn a_view_token_only_watches_until_it_is_revoked() {
 }
 
 #[test]
+fn a_token_for_one_session_does_not_open_a_later_one_of_its_id() {
+    let agent = Agent::new("end");
+    let pair = Pair::new("ws", &agent.arguments());
+    let owner = pair.token("drive");
+    pair.command(&owner, &["run", "--session", "public", "go"]).finish().exits(0);
+    let token = pair.host.ok(&["token", "create", "--session", "public"]).stdout;
+    pair.command(&token, &["log", "s1"]).finish().exits(0);
+    pair.host.ok(&["rm", "public"]);
+    pair.command(&owner, &["run", "--session", "private", "go"]).finish().exits(0);
+    pair.command(&owner, &["log", "s1"]).finish().exits(0);
+    assert_has(
+        &pair.command(&token, &["log", "s1"]).finish().exits(1).stderr,
+        "no session matches",
+    );
+}
+
+#[test]
+fn a_viewer_sees_neither_an_agents_arguments_nor_its_standard_error() {
+    // Half of a key, as is left when standard error is cut to length.
+    let agent = Agent::new("echo 'same is no key' >&2; exit 3");
+    let pair = Pair::new("ws", &[&agent.arguments()[..], &["sesame".into()]].concat());
+    let (owner, viewer) = (pair.token("drive"), pair.token("view"));
+    pair.command(&owner, &["run", "--session", "a", "go"]).finish().exits(1);
+    let shown = |token, arguments| pair.command(token, arguments).finish().exits(0).stdout;
+    assert_has(&shown(&owner, &["ls", "--json"]), "sesame");
+    assert_has(&shown(&owner, &["log", "--json", "a"]), "same is no key");
+    assert_lacks(&shown(&viewer, &["ls", "--json"]), "same");
+    let log = shown(&viewer, &["log", "--json", "a"]);
+    assert_lacks(&log, "same");
+    assert_has(&log, "exited with status 3");
+}
+
+#[test]
 fn tokens_are_listed_and_revoked_by_id() {
     let machine = Machine::new();
     let session = machine.demo_session("a", "hello");

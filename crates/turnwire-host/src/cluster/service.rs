@@ -17,7 +17,10 @@ use super::{
     call::{self, Call, LinkWish, Wish},
     relay::{Rules, Verdict, relay},
 };
-use crate::{Visitor, gateway::Operation, host::Sessions, keeper::Introduction, tokens::Claims};
+use crate::{
+    Visitor, gateway::Operation, host::Sessions, keeper::Introduction, server::Guests,
+    tokens::Claims,
+};
 
 /// Calls that are being served, and the links that they opened. More are refused.
 const MAX_CALLS: usize = 4096;
@@ -40,18 +43,20 @@ struct Opened {
 impl Shared {
     pub(super) async fn serve_calls(self: Arc<Self>, mut calls: Subscriber) {
         let places = Arc::new(Semaphore::new(MAX_CALLS));
+        let guests = Guests::new();
         while let Some(message) = calls.next().await {
             let Some(reply_to) = message.reply else { continue };
             let beat = self.own.lock().beat;
             let opened = self.inbox.open(&message.payload, beat);
             let (node, place) = (self.clone(), places.clone().try_acquire_owned());
+            let guests = guests.clone();
             self.spawn(async move {
                 let reply = async |reply: Vec<u8>| {
                     _ = node.bus.client.publish(reply_to, reply.into()).await;
                 };
                 let Some((call, secret)) = opened else { return reply(b"refused".into()).await };
                 let served = match &place {
-                    Ok(_) => node.serve_call(call).await,
+                    Ok(_) => node.serve_call(call, &guests).await,
                     Err(_) => Err(super::refusal(format!(
                         "Node {} has 4,096 links open, and takes no more until one closes",
                         node.options.name
@@ -78,11 +83,16 @@ impl Shared {
         })
     }
 
-    async fn serve_call(self: &Arc<Self>, call: Call) -> Result<(Json, Option<Opened>), RpcError> {
+    async fn serve_call(
+        self: &Arc<Self>,
+        call: Call,
+        guests: &Guests,
+    ) -> Result<(Json, Option<Opened>), RpcError> {
         let (claims, host) = (self.check_token(&call.token)?, &self.options.host);
         let result = match call.wish {
             Wish::Link(wish, caller) => {
-                let (keeper, guard) = self.open(*wish, claims).await?;
+                let sessions = guests.confine(Arc::new(host.clone()), &claims);
+                let (keeper, guard) = self.open_among(&*sessions, *wish, claims).await?;
                 let end = self.bus.links.new_end();
                 return Ok((Json::of(&end.address()), Some(Opened { end, caller, keeper, guard })));
             }
@@ -109,8 +119,18 @@ impl Shared {
         answer
     }
 
+    /// A link for this node's own gateway, which has confined its client already.
     pub(super) async fn open(
         self: &Arc<Self>,
+        wish: LinkWish,
+        claims: Claims,
+    ) -> Result<(Transport, Guard), RpcError> {
+        self.open_among(&self.options.host, wish, claims).await
+    }
+
+    async fn open_among(
+        self: &Arc<Self>,
+        sessions: &dyn Sessions,
         wish: LinkWish,
         claims: Claims,
     ) -> Result<(Transport, Guard), RpcError> {
@@ -135,7 +155,7 @@ impl Shared {
             launch,
             ..visitor.introduction()
         };
-        let keeper = options.host.link(wish.session.as_deref(), &introduction).await?;
+        let keeper = sessions.link(wish.session.as_deref(), &introduction).await?;
         Ok((keeper, Guard { node: self.clone(), claims, place: place.into() }))
     }
 }

@@ -26,6 +26,8 @@ use crate::{
 const MAX_SILENT_BEATS: u32 = 30;
 /// With this much on its way to keepers or back, the client's input waits.
 const MAX_UNSENT_BYTES: usize = 80 << 20;
+/// The same for a restricted client, of which there may be a thousand.
+const MAX_RESTRICTED_UNSENT_BYTES: usize = 1 << 20;
 
 enum Outcome {
     Computed(Id, Result<Json, RpcError>),
@@ -45,12 +47,29 @@ impl Drop for Outboxes {
     }
 }
 
+/// Does work off the runtime's threads, once it is this client's turn.
+async fn compute(
+    host: &dyn Sessions,
+    work: fn(&Json) -> Result<Json, RpcError>,
+    params: Json,
+) -> Result<Json, RpcError> {
+    let turn = host.wait_for_turn().await;
+    let computed = tokio::task::spawn_blocking(move || {
+        // The work goes on if the client leaves, and so must its claim on the thread.
+        let _turn = turn;
+        work(&params)
+    });
+    computed.await.map_err(RpcError::internal)?
+}
+
 /// Serves a client that has opted in to the extension, until it leaves.
 pub(crate) async fn run(
     host: &dyn Sessions,
     visitor: Visitor,
     mut client: Transport,
 ) -> CloseReason {
+    let max_unsent_bytes =
+        if visitor.access.is_restricted() { MAX_RESTRICTED_UNSENT_BYTES } else { MAX_UNSENT_BYTES };
     let mut gateway = Gateway::new(visitor);
     let mut outboxes =
         Outboxes { client: Outbox::start_lean(client.writer), keepers: BTreeMap::new() };
@@ -73,14 +92,7 @@ pub(crate) async fn run(
                     .boxed(),
                 ),
                 Effect::Compute(id, work, params) => running.push(
-                    tokio::task::spawn_blocking(move || work(&params))
-                        .map(|done| {
-                            Outcome::Computed(
-                                id,
-                                done.unwrap_or_else(|error| Err(RpcError::internal(error))),
-                            )
-                        })
-                        .boxed(),
+                    async move { Outcome::Computed(id, compute(host, work, params).await) }.boxed(),
                 ),
                 Effect::Resolve(id, params) => running.push(
                     async move { Outcome::Computed(id, host.directory(params).await) }.boxed(),
@@ -106,7 +118,7 @@ pub(crate) async fn run(
         let is_full = outbox.is_full();
         let unsent =
             outboxes.keepers.values().chain([&outbox]).map(Outbox::queued_bytes).sum::<usize>();
-        let may_read = unsent.max(gateway.pending_bytes()) < MAX_UNSENT_BYTES;
+        let may_read = unsent.max(gateway.pending_bytes()) < max_unsent_bytes;
         tokio::select! {
             biased;
             () = &mut beat, if gateway.wants_heartbeat() || !may_read => {

@@ -22,13 +22,17 @@ use turnwire::{
 
 use crate::{journal::Stored, keeper::Introduction};
 pub use access::Access;
-#[cfg(feature = "cluster")]
+#[cfg(feature = "server")]
 pub(crate) use access::not_allowed;
 pub(crate) use driver::run;
 pub use greeting::LOGIN_MARKER;
 pub use visitor::Visitor;
 
 const MAX_PENDING: usize = 4096;
+/// A restricted client's open requests for one session, and the reads among them. The keeper holds
+/// their responses, a quarter of a megabyte for a read, for as long as the client stalls.
+const MAX_RESTRICTED_PENDING: usize = 64;
+const MAX_RESTRICTED_READS: usize = 4;
 const MAX_COMPUTING: usize = 4;
 const MAX_LINKS: usize = 256;
 
@@ -107,6 +111,18 @@ struct Link {
     out: Batch,
     pending: Vec<Pending>,
     attached: HashSet<String>,
+}
+
+impl Link {
+    fn check_restricted_room(&self, method: &str) -> Result<(), RpcError> {
+        let reads = self.pending.iter().filter(|it| it.method == wire::READ).count();
+        if self.pending.len() >= MAX_RESTRICTED_PENDING
+            || (method == wire::READ && reads >= MAX_RESTRICTED_READS)
+        {
+            return Err(RpcError::internal("Too many requests for this session await a response"));
+        }
+        Ok(())
+    }
 }
 
 struct Pending {
@@ -244,6 +260,9 @@ impl Gateway {
                     Some(session) => self.link_for(session)?,
                     None => self.home()?,
                 };
+                if self.visitor.access.is_restricted() {
+                    self.links[&link].check_restricted_room(&method)?;
+                }
                 self.home.take_if(|_| method == "session/new" && self.visitor.spreads_sessions);
                 self.send(link, Pending { id: id.clone(), method, params, session });
                 return Ok(());

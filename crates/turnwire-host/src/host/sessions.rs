@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::sync::OwnedSemaphorePermit;
 use turnwire::{
     CloseReason, Json, RpcError, Transport,
     durable::{Connector, Presentation, Resumer, present, wire},
@@ -31,6 +32,11 @@ pub(crate) trait Sessions: Send + Sync + 'static {
 
     /// Serves `_turnwire/directory`.
     async fn directory(&self, params: Json) -> Result<Json, RpcError>;
+
+    /// Waits until this client may occupy a thread, which it then may while it holds the result.
+    async fn wait_for_turn(&self) -> Option<OwnedSemaphorePermit> {
+        None
+    }
 }
 
 /// Serves one client until it leaves: as an ordinary ACP agent, or with the extension if its

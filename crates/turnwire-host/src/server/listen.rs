@@ -3,7 +3,12 @@
 use std::{io, path::Path, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::server::conn::http1;
+use hyper::{
+    Request,
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -11,7 +16,6 @@ use hyper_util::{
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpListener,
-    sync::Semaphore,
     time::{sleep, timeout},
 };
 use tokio_rustls::{
@@ -22,7 +26,9 @@ use tokio_rustls::{
     },
 };
 
-/// Sockets that speak HTTP; a WebSocket counts as a connection instead. More are closed at once.
+use super::sockets::{SocketPlace, Sockets};
+
+/// Sockets that speak HTTP; a WebSocket counts as a connection instead.
 const MAX_SOCKETS: usize = 6144;
 /// For the TLS handshake, and for each request's headers, which also ends an idle socket.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -69,14 +75,14 @@ pub async fn listen_up_to(
     tls: Option<Tls>,
     router: Router,
 ) {
-    let places = Arc::new(Semaphore::new(max_sockets));
+    let sockets = Sockets::new(max_sockets);
     loop {
         let Ok((socket, _)) = listener.accept().await else {
             // Out of descriptors, most likely, which passes.
             sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let Ok(place) = places.clone().try_acquire_owned() else { continue };
+        let Some(place) = sockets.admit().map(Arc::new) else { continue };
         _ = socket.set_nodelay(true);
         // Stock clients send no pings, so only TCP can notice that one has vanished.
         _ = socket2::SockRef::from(&socket).set_tcp_keepalive(
@@ -85,25 +91,31 @@ pub async fn listen_up_to(
                 .with_interval(Duration::from_secs(10)),
         );
         let (tls, router) = (tls.clone(), router.clone());
-        tokio::spawn(async move {
+        tokio::spawn(place.evicted.clone().run_until_cancelled_owned(async move {
             match tls {
-                None => speak_http(socket, router).await,
+                None => speak_http(socket, router, place).await,
                 Some(tls) => {
                     if let Ok(Ok(socket)) = timeout(PATIENCE, tls.0.accept(socket)).await {
-                        speak_http(socket, router).await;
+                        speak_http(socket, router, place).await;
                     }
                 }
             }
-            drop(place);
-        });
+        }));
     }
 }
 
-async fn speak_http(socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, router: Router) {
+async fn speak_http(
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    router: Router,
+    place: Arc<SocketPlace>,
+) {
+    let router = TowerToHyperService::new(router);
+    // A request carries its socket's place, so that the check of its token can protect that.
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(Arc::downgrade(&place));
+        router.call(request)
+    });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10);
-    _ = http
-        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
-        .with_upgrades()
-        .await;
+    _ = http.serve_connection(TokioIo::new(socket), service).with_upgrades().await;
 }

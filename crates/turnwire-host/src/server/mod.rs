@@ -1,10 +1,15 @@
 //! A host on the network: `/acp`, the web page, `/health` and `/metrics`.
 
 mod cutoff;
+mod guests;
 mod listen;
 mod page;
+mod sockets;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
 use async_trait::async_trait;
 use axum::{
@@ -24,7 +29,9 @@ use crate::{
     host::{self, Sessions},
     tokens::{Claims, Tokens},
 };
+pub(crate) use guests::Guests;
 pub use listen::{Tls, listen, listen_up_to};
+use sockets::SocketPlace;
 
 /// What a server offers, and to whom. Every client needs a token, on loopback too.
 pub struct Server {
@@ -48,6 +55,7 @@ struct Door {
     server: Arc<Server>,
     visitor: Visitor,
     cluster: Option<Routes>,
+    guests: Guests,
 }
 
 /// Gives a cluster's sessions for a token, and for the node that the client wants.
@@ -76,7 +84,7 @@ impl Server {
             spreads_sessions: cluster.is_some(),
             ..Visitor::local(None)
         };
-        let door = Door { server: server.clone(), visitor, cluster };
+        let door = Door { server: server.clone(), visitor, cluster, guests: Guests::new() };
         let acp = remote::Server::new(door).limits(server.limits);
         let acp = server.origins.iter().fold(acp, |acp, origin| acp.allow_origin(origin));
         let metrics = async move |headers: HeaderMap| {
@@ -148,10 +156,16 @@ impl Service for Door {
             None if access.is_restricted() => (Arc::new(server.host.clone()), None),
             None => (Arc::new(server.host.clone()), server.pick_agent(&choice)?),
         };
+        let (sessions, is_guest) = (self.guests.confine(sessions, &claims), access.is_restricted());
+        let socket = request.extensions.get::<Weak<SocketPlace>>();
+        if let Some(socket) = socket.and_then(Weak::upgrade) {
+            socket.set_is_owners(!is_guest);
+        }
         let visitor = Visitor { launch, access, ..self.visitor.clone() };
-        Ok(Admission::new(claims.id.clone(), async move |client| {
+        let admission = Admission::new(claims.id.clone(), async move |client| {
             server.serve(sessions, client, visitor, claims).await
-        }))
+        });
+        Ok(if is_guest { admission.restricted() } else { admission })
     }
 }
 

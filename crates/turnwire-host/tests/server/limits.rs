@@ -94,6 +94,102 @@ fn sockets_past_the_limit_are_closed() {
 }
 
 #[test]
+fn restricted_tokens_share_half_of_the_connections() {
+    run(async {
+        let (site, owner) =
+            limited(ServerLimits { max_connections: 4, ..Default::default() }).await;
+        let guest = |scope, only| site.raw().bearer(&token(&site.tokens, scope, only));
+        let socket = guest(Scope::View, None).upgrade().await;
+        assert_eq!(socket.status, 101);
+        guest(Scope::Drive, Some("s1")).initialize().await;
+        assert_eq!(guest(Scope::View, Some("s1")).upgrade().await.status, 503);
+        assert_eq!(guest(Scope::View, None).post(INITIALIZE).await.status, 503);
+        let owners = [owner.upgrade().await, owner.upgrade().await];
+        assert!(owners.iter().all(|it| it.status == 101));
+        drop(socket);
+        until_status(101, async || guest(Scope::View, None).upgrade().await).await;
+    });
+}
+
+#[test]
+fn a_guests_streams_give_way_to_the_owners_sockets() {
+    run(async {
+        let (site, listener, server) = Site::prepare().await;
+        tokio::spawn(listen_up_to(6, listener, None, server.router()));
+        let owner = site.raw().bearer(&site.drive);
+        let owner = owner.with(&owner.initialize().await);
+        let mut owners_stream = owner.stream().await;
+        let guest = site.raw().bearer(&token(&site.tokens, Scope::View, None));
+        let guest = guest.with(&guest.initialize().await);
+        let mut held = Vec::new();
+        for session in 0..12 {
+            held.push(guest.with(&format!("Acp-Session-Id: s{session}")).stream().await);
+        }
+        let list = r#"{"jsonrpc":"2.0","id":1,"method":"session/list","params":{}}"#;
+        assert_eq!(owner.post(list).await.status, 202);
+        assert!(quickly(owners_stream.event()).await.unwrap().contains("sessions"));
+    });
+}
+
+#[test]
+fn restricted_tokens_share_half_of_the_memory_for_bodies() {
+    run(async {
+        let (site, owner) =
+            limited(ServerLimits { max_posted_bytes: 1000, ..Default::default() }).await;
+        let view = token(&site.tokens, Scope::View, None);
+        let guest = site.raw().bearer(&view);
+        let unfinished = guest.with(JSON).begin("POST /acp", 1000, &" ".repeat(490)).await;
+        until_status(503, async || guest.post(&" ".repeat(20)).await).await;
+        assert_eq!(owner.post(INITIALIZE).await.status, 200);
+        drop(unfinished);
+        until_status(200, async || guest.post(INITIALIZE).await).await;
+
+        let mut socket = site.connect("ws", &view, Speaks::Extension).await;
+        for _ in 0..5 {
+            socket.call(wire::LIST, json!({ "padding": "x".repeat(300) })).await;
+        }
+        let refused = socket.request(wire::LIST, json!({ "padding": "x".repeat(600) }));
+        assert_eq!(quickly(socket.next()).await, None, "request {refused} was served");
+    });
+}
+
+#[test]
+fn restricted_tokens_share_1024_links_to_keepers() {
+    run(async {
+        let site = Site::start().await;
+        let _owner = site.owner(32).await;
+        let view = token(&site.tokens, Scope::View, None);
+        let mut guests = Vec::new();
+        for _ in 0..32 {
+            let mut guest = site.connect("ws", &view, Speaks::Extension).await;
+            for number in 1..=32 {
+                guest.call("session/resume", opening(&format!("s{number}"))).await;
+            }
+            guests.push(guest);
+        }
+        let mut late = site.connect("ws", &view, Speaks::Extension).await;
+        assert_says(&late.fail("session/resume", opening("s1")).await, "1,024 sessions");
+        let mut owner = site.connect("ws", &site.drive, Speaks::Extension).await;
+        owner.call("session/resume", opening("s1")).await;
+    });
+}
+
+#[test]
+fn a_restricted_token_has_64_open_requests_for_a_session() {
+    run(async {
+        let site = Site::start().await;
+        let _owner = site.owner(1).await;
+        let token = token(&site.tokens, Scope::Drive, Some("s1"));
+        let mut guest = site.connect("ws", &token, Speaks::Extension).await;
+        let held = json!({ "sessionId": "s1", "modeId": "bold", "do": "hold" });
+        for _ in 0..64 {
+            guest.request("session/set_mode", held.clone());
+        }
+        assert_says(&quickly(guest.fail("session/set_mode", held)).await, "Too many requests");
+    });
+}
+
+#[test]
 fn a_slow_handshake_and_slow_headers_are_closed() {
     run(async {
         let (plain, (secure, _)) = (Site::start().await, tls::site().await);

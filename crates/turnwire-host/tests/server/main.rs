@@ -1,6 +1,7 @@
 //! A host on the network, through real sockets on loopback.
 
 mod door;
+mod guests;
 #[allow(dead_code, unused_imports, reason = "the host's own tests use the rest")]
 #[path = "../host/support/mod.rs"]
 mod host;

@@ -15,9 +15,9 @@ use tempfile::TempDir;
 use tokio::{net::TcpListener, time::timeout};
 pub use turnwire::remote::{Endpoint, ServerLimits};
 use turnwire::{Json, Transport, transport::Outbox};
-pub use turnwire_host::tokens::{Scope, Tokens};
+pub use turnwire_host::tokens::{Grant, Scope, Tokens};
 use turnwire_host::{
-    Environment, Host, KeeperOptions, Launch, Launcher,
+    Environment, Host, KeeperOptions, Launch, Launcher, Visitor,
     server::{Server, listen},
 };
 
@@ -28,6 +28,8 @@ pub use crate::{
 };
 
 pub const SCHEMES: [&str; 2] = ["ws", "http"];
+/// What the usual agent has among its arguments.
+pub const KEY: &str = "sesame";
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const HOUR: Duration = Duration::from_secs(3600);
 
@@ -57,10 +59,21 @@ impl Agents {
         }
     }
 
+    /// Makes the next session `s1` again, as an agent does that counts from 1 in each process.
+    pub fn count_anew(&self) {
+        self.sessions.store(0, Relaxed);
+    }
+
+    /// A call whose `do` or prompt is "quote" fails, and the error quotes the agent's key.
     /// A call whose `do` or prompt is "hold" is never answered.
     fn answer(&self, call: &Value) -> Option<Value> {
         let is_held =
             call["params"]["do"] == "hold" || call["params"]["prompt"][0]["text"] == "hold";
+        if call["params"]["do"] == "quote" || call["params"]["prompt"][0]["text"] == "quote" {
+            let said = format!("bad key {KEY}");
+            let error = json!({ "code": -32603, "message": said, "data": { "details": [said] } });
+            return Some(json!({ "jsonrpc": "2.0", "id": call["id"], "error": error }));
+        }
         let sessions = json!({ "resume": {}, "list": {}, "close": {}, "delete": {}, "title": {} });
         let result = match call["method"].as_str()? {
             _ if call["id"].is_null() || is_held => return None,
@@ -112,6 +125,12 @@ pub fn token(tokens: &Tokens, scope: Scope, session: Option<&str>) -> String {
     tokens.create(scope, session.map(String::from), HOUR).unwrap().0
 }
 
+fn with_usual_agent() -> Visitor {
+    let mut visitor = visitor("usual");
+    visitor.launch.as_mut().unwrap().command.push(format!("--api-key={KEY}"));
+    visitor
+}
+
 pub struct Site {
     pub address: SocketAddr,
     pub tokens: Tokens,
@@ -141,7 +160,7 @@ impl Site {
         let server = Server {
             host: host.clone(),
             tokens: tokens.clone(),
-            default_agent: visitor("usual").launch,
+            default_agent: with_usual_agent().launch,
             agents: [("other".into(), visitor("other").launch.unwrap())].into(),
             origins: Vec::new(),
             limits: ServerLimits::default(),
@@ -167,7 +186,7 @@ impl Site {
     /// A client on the host itself, with the sessions `s1`, `s2` and so on in one agent.
     pub async fn owner(&self, sessions: usize) -> Peer {
         let ((near, far), host) = (Transport::pair(), self.host.clone());
-        tokio::spawn(async move { host.serve(far, visitor("usual")).await });
+        tokio::spawn(async move { host.serve(far, with_usual_agent()).await });
         let mut owner = greet(near, Speaks::Extension).await;
         for _ in 0..sessions {
             owner.call("session/new", new_session()).await;

@@ -2,6 +2,7 @@
 
 mod carrier;
 mod failures;
+mod guests;
 mod logins;
 mod machine;
 mod placement;

@@ -1,6 +1,8 @@
 //! The server of both standard transports.
 
 mod connection;
+mod metered;
+mod share;
 mod streamable;
 mod streams;
 mod upgrade;
@@ -17,10 +19,10 @@ use axum::{
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use turnwire_proto::Framer;
 
 use crate::{Agent, Transport, transport::async_trait};
+use share::{Pool, Share};
 
 /// A browser cannot set headers on a WebSocket, so it offers this subprotocol, and `bearer.TOKEN`.
 const BROWSER_PROTOCOL: &str = "turnwire";
@@ -38,6 +40,7 @@ pub type Refusal = (StatusCode, String);
 /// The right to a connection.
 pub struct Admission {
     identity: String,
+    is_restricted: bool,
     serve: Box<dyn FnOnce(Transport) -> BoxFuture<'static, ()> + Send>,
 }
 
@@ -48,7 +51,15 @@ impl Admission {
         identity: String,
         serve: impl FnOnce(Transport) -> F + Send + 'static,
     ) -> Self {
-        Self { identity, serve: Box::new(|transport| serve(transport).map(drop).boxed()) }
+        let serve = Box::new(|transport| serve(transport).map(drop).boxed());
+        Self { identity, is_restricted: false, serve }
+    }
+
+    /// Marks a client that must not be able to crowd out the others. All such clients together get
+    /// half of the connections and half of the bytes in [`ServerLimits`], and their unfinished
+    /// WebSocket messages count towards those bytes.
+    pub fn restricted(self) -> Self {
+        Self { is_restricted: true, ..self }
     }
 }
 
@@ -126,8 +137,8 @@ pub struct Server {
 
 struct Running {
     server: Server,
-    places: Arc<Semaphore>,
-    posted_bytes: Arc<Semaphore>,
+    places: Pool,
+    posted_bytes: Pool,
     connections: Mutex<HashMap<String, Arc<connection::Connection>>>,
 }
 
@@ -159,8 +170,8 @@ impl Server {
     /// The router.
     pub fn router(self) -> Router {
         let running = Running {
-            places: Arc::new(Semaphore::new(self.limits.max_connections)),
-            posted_bytes: Arc::new(Semaphore::new(self.limits.max_posted_bytes)),
+            places: Pool::new(self.limits.max_connections),
+            posted_bytes: Pool::new(self.limits.max_posted_bytes),
             connections: Mutex::default(),
             server: self,
         };
@@ -214,14 +225,16 @@ impl Running {
         }
     }
 
-    fn take_place(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+    fn take_place(&self, admission: &Admission) -> Result<Share, Refusal> {
         let full = |_| {
             refusal(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "The server has as many connections as it takes",
             )
         };
-        self.places.clone().try_acquire_owned().map_err(full)
+        let mut place = self.places.share(admission.is_restricted);
+        place.grow(1).map_err(full)?;
+        Ok(place)
     }
 }
 

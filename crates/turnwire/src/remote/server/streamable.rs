@@ -12,10 +12,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures_util::StreamExt;
-use tokio::{sync::OwnedSemaphorePermit, time::timeout};
+use tokio::time::timeout;
 use turnwire_proto::Message;
 
-use super::{Admission, Refusal, Running, connection::Connection, refusal, text};
+use super::{Admission, Refusal, Running, connection::Connection, refusal, share::Share, text};
 use crate::{
     remote::http::{
         self, CONNECTION_HEADER, CONTROL, EVENT_STREAM, JSON, SEQUENCE_HEADER, SESSION_HEADER,
@@ -85,7 +85,8 @@ impl Running {
             .contains_key(CONNECTION_HEADER)
             .then(|| self.connection(headers, &admission))
             .transpose()?;
-        let (frame, _room) = self.read_body(headers, body, connection.as_deref()).await?;
+        let mut room = self.posted_bytes.share(admission.is_restricted);
+        let frame = self.read_body(headers, body, connection.as_deref(), &mut room).await?;
         let Some(connection) = connection else {
             return self.open(headers, frame, admission).await;
         };
@@ -132,21 +133,16 @@ impl Running {
         headers: &HeaderMap,
         body: Body,
         connection: Option<&Connection>,
-    ) -> Result<(Frame, OwnedSemaphorePermit), Refusal> {
+        room: &mut Share,
+    ) -> Result<Frame, Refusal> {
         let limit = self.server.limits.max_frame_bytes + HOP_ALLOWANCE;
         let too_large =
             || (StatusCode::PAYLOAD_TOO_LARGE, format!("A message has {limit} bytes at most"));
-        let take = |bytes: usize| {
-            let busy = |_| {
-                refusal(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "The server is receiving as much as it can hold",
-                )
-            };
-            self.posted_bytes
-                .clone()
-                .try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX))
-                .map_err(busy)
+        let busy = |_| {
+            refusal(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "The server is receiving as much as it can hold",
+            )
         };
         if text(headers, header::CONTENT_LENGTH)
             .and_then(|it| it.parse().ok())
@@ -154,7 +150,7 @@ impl Running {
         {
             return Err(too_large());
         }
-        let (mut pieces, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), take(0)?);
+        let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::new());
         while let Some(piece) = timeout(STALL, pieces.next())
             .await
             .map_err(|_| refusal(StatusCode::REQUEST_TIMEOUT, "The body stalled"))?
@@ -164,13 +160,13 @@ impl Running {
             if bytes.len() + piece.len() > limit {
                 return Err(too_large());
             }
-            room.merge(take(piece.len())?);
+            room.grow(piece.len()).map_err(busy)?;
             connection
                 .iter()
                 .for_each(|it| _ = it.bytes_read.fetch_add(piece.len() as u64, Relaxed));
             bytes.extend_from_slice(&piece);
         }
-        Ok((Frame::new(bytes), room))
+        Ok(Frame::new(bytes))
     }
 
     async fn open(
@@ -189,7 +185,7 @@ impl Running {
             }
         };
         let (place, id, is_sequenced) = (
-            self.take_place()?,
+            self.take_place(&admission)?,
             uuid::Uuid::new_v4().to_string(),
             headers.contains_key(SEQUENCE_HEADER),
         );

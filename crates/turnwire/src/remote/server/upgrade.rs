@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::{
     handshake::server::create_response_with_body, protocol::Role,
 };
 
-use super::{Admission, BROWSER_PROTOCOL, Refusal, Running, protocols};
+use super::{Admission, BROWSER_PROTOCOL, Refusal, Running, metered, protocols};
 use crate::remote::{http::CONNECTION_HEADER, websocket};
 
 impl Running {
@@ -24,13 +24,17 @@ impl Running {
             }
         };
         let upgrade = hyper::upgrade::on(&mut request);
-        let (place, limit) = (self.take_place()?, self.server.limits.max_frame_bytes);
+        let (place, limit) = (self.take_place(&admission)?, self.server.limits.max_frame_bytes);
+        let received = self.posted_bytes.share(admission.is_restricted);
         tokio::spawn(async move {
             if let Ok(stream) = upgrade.await {
-                (admission.serve)(
-                    websocket::transport(TokioIo::new(stream), Role::Server, limit).await,
-                )
-                .await;
+                let stream = TokioIo::new(stream);
+                let transport = if admission.is_restricted {
+                    metered::transport(stream, limit, received).await
+                } else {
+                    websocket::transport(stream, Role::Server, limit).await
+                };
+                (admission.serve)(transport).await;
             }
             drop(place);
         });
