@@ -3,3 +3,4 @@
 import "./driving.js";
 import "./resuming.js";
 import "./safety.js";
+import "./signing.js";

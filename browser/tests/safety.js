@@ -11,7 +11,7 @@ siteTest("a view token sees a waiting request, and no controls", async (site) =>
 });
 
 siteTest("an expired token gets the sign-in notice, which takes a good one", async (site) => {
-  const link = await site.link("--ttl", "1s");
+  const link = await site.link("--scope", "view", "--ttl", "1s");
   while ((await site.rows("token", "ls"))[0].state !== "expired") await sleep(200);
   const page = await site.open(link);
   await page.getByText("This token is expired").waitFor();
@@ -22,7 +22,7 @@ siteTest("an expired token gets the sign-in notice, which takes a good one", asy
 });
 
 siteTest(
-  "a link comes with a QR code, and its token leaves the address and is in no URL",
+  "a link comes with a QR code, and its secret leaves the address and is in no URL",
   async (site) => {
     await site.begin("work", [said("Hello")]);
     const { stdout, stderr } = await site.command(
@@ -33,8 +33,8 @@ siteTest(
       "--session",
       "work",
     );
-    assert.match(stdout, new RegExp(`^${site.url}/#token=v4\\.public\\.[\\w.-]+&session=\\S+\n$`));
-    assert.match(stderr, /^([ ▀▄█]{29,}\n){15,}$/);
+    assert.match(stdout, new RegExp(`^${site.url}/#code=v4\\.public\\.[\\w.-]+&session=\\S+\n$`));
+    assert.match(stderr, /^.*works once.*\n([ ▀▄█]{29,}\n){15,}$/);
     assert.equal(stderr.split("█▀▀▀▀▀█").length > 3, true, "it has three corner marks");
     const page = await site.open(stdout.trim());
     await turnEnd(page);

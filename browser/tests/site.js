@@ -19,6 +19,7 @@ const AGENT = [process.execPath, fileURLToPath(new URL("agent.js", import.meta.u
 const browser = await chromium.launch({
   executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
   args: ["--disable-gpu", "--disable-quic"],
+  ignoreDefaultArgs: ["--disable-back-forward-cache"],
 });
 after(() => browser.close());
 
@@ -47,7 +48,7 @@ export class Site {
   urls = [];
   /** The bytes that pages have got over WebSockets. */
   received = 0;
-  #pages = [];
+  #profiles = [];
   #sockets = new Set();
   #isCut = false;
   #proxy = createServer();
@@ -95,7 +96,7 @@ export class Site {
   }
 
   async end() {
-    for (const page of this.#pages) await page.close();
+    for (const profile of this.#profiles) await profile.close();
     this.cut();
     this.#proxy.close();
     if (this.#server.kill()) await once(this.#server, "exit");
@@ -136,9 +137,15 @@ export class Site {
     return (await this.command("token", "create", "--link", this.url, ...options)).stdout.trim();
   }
 
+  /** Opens a link in a browser profile of its own. */
   async open(link, options = {}) {
-    const page = await browser.newPage(options);
-    this.#pages.push(page);
+    const profile = await browser.newContext(options);
+    this.#profiles.push(profile);
+    return await this.openTab(profile, link);
+  }
+
+  async openTab(profile, link) {
+    const page = await profile.newPage();
     page.setDefaultTimeout(60000);
     page.on("pageerror", (error) => this.faults.push(error.stack));
     page.on("request", (request) => this.urls.push(request.url()));

@@ -10,7 +10,7 @@ use turnwire::{
 };
 use turnwire_host::{
     cluster::has_been_node,
-    tokens::{Claims, Grant, Scope, Tokens},
+    tokens::{CODE_LIFETIME, Claims, Grant, Scope, Tokens},
 };
 
 use crate::{
@@ -34,7 +34,8 @@ pub enum Command {
         /// How long it works, such as 12h or 7d; 30 days by default
         #[arg(long, value_name = "AGE", value_parser = lifetime)]
         ttl: Option<Duration>,
-        /// Print a link to the server's page at this address, and its QR code, in place of the token
+        /// Print a link to the server's page at this address, and its QR code, in place of the token.
+        /// A link that may drive works once, within ten minutes; a view link lasts, and can be shared
         #[arg(long, value_name = "URL", value_parser = page_address)]
         link: Option<String>,
         #[command(flatten)]
@@ -83,15 +84,15 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
                 None => None,
             };
             let lifetime = ttl.unwrap_or(DEFAULT_LIFETIME);
-            let (token, claims) = tokens.issue(Grant { scope, session, journal, lifetime })?;
+            let grant = Grant { scope, session, journal, lifetime };
             if let Some(url) = host.url() {
                 crate::render::tell(format_args!(
                     "signed with this machine's key; {url} takes it only if it has or trusts that"
                 ));
             }
             match link {
-                Some(page) => show_link(&page, &token, claims.session.as_deref())?,
-                None => token + "\n",
+                Some(page) => show_link(&new_link(&page, &tokens, grant)?)?,
+                None => tokens.issue(grant)?.0 + "\n",
             }
         }
         Command::Revoke { token } => {
@@ -141,21 +142,32 @@ fn page_address(url: &str) -> Result<String, &'static str> {
     Ok(format!("{}/{query}", path.trim_end_matches('/').trim_end_matches("/acp")))
 }
 
-/// The token is in the fragment, which a browser never sends. The code is for a phone's camera, and
-/// goes to standard error so that the link pipes.
-fn show_link(page: &str, token: &str, session: Option<&str>) -> anyhow::Result<String> {
+/// The secret is in the fragment, which a browser never sends. But its history keeps the link, so
+/// one that may drive holds only a code that works once.
+fn new_link(page: &str, tokens: &Tokens, grant: Grant) -> anyhow::Result<String> {
     use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-    let session =
-        session.map(|id| format!("&session={}", utf8_percent_encode(id, NON_ALPHANUMERIC)));
-    let link = format!("{page}#token={token}{}", session.unwrap_or_default());
-    let code = qrcode::QrCode::with_error_correction_level(&link, qrcode::EcLevel::L)
+    let session = match &grant.session {
+        Some(id) => format!("&session={}", utf8_percent_encode(id, NON_ALPHANUMERIC)),
+        None => String::new(),
+    };
+    if grant.scope == Scope::View {
+        return Ok(format!("{page}#token={}{session}", tokens.issue(grant)?.0));
+    }
+    let minutes = CODE_LIFETIME.as_secs() / 60;
+    crate::render::tell(format_args!("this link works once, within {minutes} minutes"));
+    Ok(format!("{page}#code={}{session}", tokens.issue_code(grant)?.0))
+}
+
+/// The QR code is for a phone's camera, and goes to standard error so that the link pipes.
+fn show_link(link: &str) -> anyhow::Result<String> {
+    let code = qrcode::QrCode::with_error_correction_level(link, qrcode::EcLevel::L)
         .context("the link is too long for a QR code")?;
     // Black on white whatever the terminal's colours, since cameras expect that.
     let ink = anstyle::Ansi256Color(16).on(anstyle::Ansi256Color(231));
     for line in code.render::<qrcode::render::unicode::Dense1x2>().build().lines() {
         anstream::eprintln!("{ink}{line}{ink:#}");
     }
-    Ok(link + "\n")
+    Ok(format!("{link}\n"))
 }
 
 fn lifetime(text: &str) -> anyhow::Result<Duration> {

@@ -1,5 +1,7 @@
 //! Tokens: PASETO v4.public, checked offline at one place that fails closed.
 
+mod codes;
+
 use std::{
     collections::HashMap,
     fs, io,
@@ -22,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{Access, journal::private_folder};
+pub use codes::CODE_LIFETIME;
 
 /// Signed with each token but not sent, so that no other use of the key can make one.
 const PURPOSE: &[u8] = b"turnwire access 1";
@@ -61,6 +64,10 @@ pub struct Claims {
     /// When it stops working.
     #[serde(rename = "exp")]
     pub expires: Timestamp,
+    /// The sign-in code that it was exchanged for, if another machine made that. The token works
+    /// only where that machine is trusted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
 }
 
 /// What a new token is to allow.
@@ -156,18 +163,27 @@ impl Tokens {
 
     /// Makes a token.
     pub fn issue(&self, grant: Grant) -> io::Result<(String, Claims)> {
+        let claims = self.record(grant)?;
+        Ok((self.sign(&claims, PURPOSE)?, claims))
+    }
+
+    /// Makes a new token's claims, and adds them to the list.
+    fn record(&self, grant: Grant) -> io::Result<Claims> {
         let Grant { scope, session, journal, lifetime } = grant;
         let (id, issued) =
             (format!("{:.16}", uuid::Uuid::new_v4().simple().to_string()), Timestamp::now());
         let expires = issued
             .checked_add(lifetime)
             .map_err(|_| io::Error::other("that lifetime is too long"))?;
-        let claims = Claims { id, scope, session, journal, issued, expires };
+        let claims = Claims { id, scope, session, journal, issued, expires, code: None };
         let json = serde_json::to_vec(&claims)?;
-        let token = PublicToken::sign(&self.secret, &json, None, Some(PURPOSE))
-            .map_err(io::Error::other)?;
         write_once(&private_folder(&self.folder.join("issued"))?.join(&claims.id), &json)?;
-        Ok((token, claims))
+        Ok(claims)
+    }
+
+    fn sign(&self, claims: &Claims, purpose: &[u8]) -> io::Result<String> {
+        let json = serde_json::to_vec(claims)?;
+        PublicToken::sign(&self.secret, &json, None, Some(purpose)).map_err(io::Error::other)
     }
 
     /// The claims of a token that works now. No refusal says why.
@@ -193,14 +209,26 @@ impl Tokens {
     }
 
     fn verify(&self, token: &str) -> Option<Claims> {
+        let claims = Self::read_signed(token, PURPOSE, &self.trusted)?;
+        if let Some(code) = &claims.code {
+            self.claims_in_code(code)?;
+        }
+        Some(claims)
+    }
+
+    /// The claims that one of these keys has signed for this purpose.
+    fn read_signed(
+        token: &str,
+        purpose: &[u8],
+        keys: &[AsymmetricPublicKey<V4>],
+    ) -> Option<Claims> {
         let token = UntrustedToken::<Public, V4>::try_from(
             Some(token).filter(|it| it.len() <= MAX_TOKEN_BYTES)?,
         )
         .ok()?;
-        let trusted = self
-            .trusted
+        let trusted = keys
             .iter()
-            .find_map(|key| PublicToken::verify(key, &token, None, Some(PURPOSE)).ok())?;
+            .find_map(|key| PublicToken::verify(key, &token, None, Some(purpose)).ok())?;
         serde_json::from_str(trusted.payload()).ok()
     }
 
@@ -273,12 +301,17 @@ fn paserk(key: &impl FormatAsPaserk) -> String {
 
 /// Makes a private file whole and for good, unless it exists.
 pub(crate) fn write_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write_new(path, bytes).map(drop)
+}
+
+/// The same, and says whether this call made it.
+fn write_new(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     let folder = path.parent().expect("it is in a folder");
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     match draft.persist_noclobber(path) {
         Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => Err(refused.error),
-        _ => fs::File::open(folder)?.sync_all(),
+        persisted => fs::File::open(folder)?.sync_all().map(|()| persisted.is_ok()),
     }
 }

@@ -1,5 +1,7 @@
 // One connection to /acp that opts in to the extension, and comes back when it breaks.
 
+import { isWellFormed, storedToken } from "./account.js";
+
 const HEARTBEAT_MS = 2000;
 const SILENCE_MS = 10000;
 const MAX_BACKOFF_MS = 5000;
@@ -31,6 +33,8 @@ export class Link {
   #failures = 0;
   #heardAt = 0;
   #beatAt = 0;
+  #isClosed = false;
+  #heart = setInterval(() => this.#beat(), HEARTBEAT_MS);
   #token;
   #listener;
   #url = new URL(`acp${location.search}`, location.href);
@@ -41,7 +45,13 @@ export class Link {
     this.#token = token;
     this.#listener = listener;
     this.#connect();
-    setInterval(() => this.#beat(), HEARTBEAT_MS);
+  }
+
+  /** Ends it for good. The listener hears no more. */
+  close() {
+    this.#isClosed = true;
+    clearInterval(this.#heart);
+    this.#hangUp();
   }
 
   /**
@@ -59,11 +69,14 @@ export class Link {
 
   /** @param {object} message */
   #send(message) {
+    // A tab that was frozen may run before it is told that another has signed out.
+    if (storedToken() !== this.#token) return;
     this.#socket?.send(JSON.stringify({ jsonrpc: "2.0", ...message }));
   }
 
   #connect() {
-    if (!/^[\w.-]+$/.test(this.#token))
+    if (this.#isClosed) return;
+    if (!isWellFormed(this.#token))
       return queueMicrotask(() => this.#listener.refused("That is no token."));
     const socket = new WebSocket(this.#url.href.replace(/^http/, "ws"), [
       "turnwire",
@@ -116,7 +129,7 @@ export class Link {
     else if (this.isOnline) this.#send({ method: "_turnwire/heartbeat", params: {} });
   }
 
-  async #drop() {
+  #hangUp() {
     if (!this.#socket) return;
     this.#socket.onclose = this.#socket.onmessage = this.#socket.onopen = null;
     this.#socket.close();
@@ -124,8 +137,14 @@ export class Link {
     this.isOnline = false;
     for (const request of this.#pending.values()) request.reject(new Error("The link broke."));
     this.#pending.clear();
+  }
+
+  async #drop() {
+    if (!this.#socket) return;
+    this.#hangUp();
     this.#listener.offline();
     const refusal = this.#failures > 0 && (await this.#probe());
+    if (this.#isClosed) return;
     if (refusal) return this.#listener.refused(refusal);
     const backoff = Math.min(100 * (2 ** this.#failures++ - 1), MAX_BACKOFF_MS);
     setTimeout(() => this.#connect(), backoff * (1 - Math.random() / 2));

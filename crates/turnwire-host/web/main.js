@@ -1,46 +1,39 @@
 // Signing in, moving between sessions, and the page's fixed controls.
 
+import { claimsOf, endOnHost, followLink, forget, fragment, keep, storedToken } from "./account.js";
 import { byId, say } from "./dom.js";
 import { Link } from "./link.js";
 import { Renderer } from "./rich.js";
 import { SessionView } from "./session.js";
 import { addressOf, showSessions, titleOf } from "./sessions.js";
 
-const STORED_TOKEN = "turnwire-token";
+const SIGN_OUT_RETRY_MS = 2000;
 
-const fragment = () => new URLSearchParams(location.hash.slice(1));
-
-/** Moves a link's token out of the address bar and the history. */
-function takeToken() {
-  const rest = fragment();
-  const token = rest.get("token");
-  if (token === null) return false;
-  localStorage.setItem(STORED_TOKEN, token);
-  rest.delete("token");
-  history.replaceState(
-    null,
-    "",
-    `${location.pathname}${location.search}${rest.size > 0 ? `#${rest}` : ""}`,
-  );
-  return true;
-}
-
-/** @param {string} reason */
+/** Takes all that the token showed off the page. @param {string} reason */
 function showGate(reason) {
-  localStorage.removeItem(STORED_TOKEN);
   byId("app").remove();
+  byId("creation").remove();
   byId("offline").hidden = true;
   byId("gate").hidden = false;
   document.title = "turnwire";
   say(byId("gate-reason"), reason);
   byId("gate").onsubmit = (event) => {
     event.preventDefault();
-    localStorage.setItem(
-      STORED_TOKEN,
-      /** @type {HTMLInputElement} */ (byId("gate-token")).value.trim(),
-    );
+    const box = /** @type {HTMLInputElement} */ (byId("gate-token"));
+    keep(box.value.trim(), { isPasted: true });
     location.reload();
   };
+}
+
+/** Has the host end a token, however long it is out of reach. @param {string} token */
+async function finishSignOut(token) {
+  while (!(await endOnHost(token))) {
+    const command = `turnwire token revoke ${claimsOf(token).jti}`;
+    const advice = `Keep this page open until it answers, or run “${command}” there.`;
+    say(byId("gate-reason"), `Signed out here, but the host has not ended the token. ${advice}`);
+    await new Promise((resolve) => setTimeout(resolve, SIGN_OUT_RETRY_MS));
+  }
+  say(byId("gate-reason"), "Signed out, here and on the host.");
 }
 
 /** @param {string} token */
@@ -69,9 +62,8 @@ function start(token) {
       byId("offline").hidden = false;
     },
     refused(why) {
-      view?.close();
-      removeEventListener("hashchange", route);
-      showGate(why);
+      if (storedToken() === token) forget();
+      leave(why);
     },
     notified(method, params) {
       if (method === "_turnwire/heartbeat") refresh();
@@ -79,6 +71,24 @@ function start(token) {
     },
   });
   const renderer = new Renderer(link);
+  const signedIn = new AbortController();
+
+  /** Ends this tab's use of the token. @param {string} reason */
+  function leave(reason) {
+    signedIn.abort();
+    link.close();
+    view?.close();
+    view = undefined;
+    showGate(reason);
+  }
+
+  /** Follows another tab that has signed out, or has signed in anew. */
+  function checkToken() {
+    const now = storedToken();
+    if (now === token) return;
+    leave("Signed out.");
+    if (now !== null) location.reload();
+  }
 
   /** One listing at a time, and one more if something changed meanwhile. */
   function refresh() {
@@ -151,11 +161,17 @@ function start(token) {
   byId("mode").onchange = () =>
     view?.setMode(/** @type {HTMLSelectElement} */ (byId("mode")).value);
   byId("leave").onclick = () => {
-    localStorage.removeItem(STORED_TOKEN);
-    location.reload();
+    const toEnd = forget();
+    leave("Signed out.");
+    if (toEnd) finishSignOut(toEnd);
   };
+  const { signal } = signedIn;
+  addEventListener("storage", checkToken, { signal });
+  // A page in the back/forward cache, or a frozen tab, may have missed that event.
+  addEventListener("pageshow", checkToken, { signal });
+  document.addEventListener("visibilitychange", checkToken, { signal });
   addEventListener("beforeunload", (event) => view?.feed.hasUnsent && event.preventDefault());
-  addEventListener("hashchange", route);
+  addEventListener("hashchange", route, { signal });
   offerCreation(link);
   route();
 }
@@ -189,8 +205,14 @@ function offerCreation(link) {
   };
 }
 
-takeToken();
-addEventListener("hashchange", () => takeToken() && location.reload());
-const stored = localStorage.getItem(STORED_TOKEN);
+addEventListener("hashchange", async () => {
+  const before = storedToken();
+  const problem = await followLink();
+  if (storedToken() !== before) location.reload();
+  else if (problem) say(byId("gate-reason"), problem);
+});
+// A link that no longer works, such as a bookmark, signs nobody out.
+const problem = await followLink();
+const stored = storedToken();
 if (stored) start(stored);
-else showGate("");
+else showGate(problem);

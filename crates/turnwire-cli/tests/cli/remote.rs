@@ -159,7 +159,7 @@ fn no_token_goes_off_loopback_in_the_clear_unasked() {
         assert_has(&list.env("TURNWIRE_TOKEN", "t").finish().exits(1).stderr, "in the clear");
         let link = ["token", "create", "--link", url];
         assert_has(&machine.turnwire(&link).finish().exits(2).stderr, "in the clear");
-        assert_has(&machine.ok(&[&link[..], &["--plain"]].concat()).stdout, "#token=");
+        assert_has(&machine.ok(&[&link[..], &["--plain"]].concat()).stdout, "#code=");
     }
     assert_eq!(machine.ok(&["token", "ls", "--json"]).events().len(), 2);
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures_util::StreamExt;
 use tokio::sync::Semaphore;
 use turnwire::{
@@ -12,13 +13,18 @@ use turnwire::{
 };
 
 use super::{
-    Shared,
+    Node, Shared,
     announce::Place,
     call::{self, Call, LinkWish, Wish},
     relay::{Rules, Verdict, relay},
+    view,
 };
 use crate::{
-    Visitor, gateway::Operation, host::Sessions, keeper::Introduction, server::Guests,
+    Visitor,
+    gateway::Operation,
+    host::Sessions,
+    keeper::Introduction,
+    server::{Cluster, Guests},
     tokens::Claims,
 };
 
@@ -73,7 +79,10 @@ impl Shared {
     }
 
     pub(super) fn check_token(&self, token: &str) -> Result<Claims, RpcError> {
-        self.options.tokens.check(token).ok_or_else(|| {
+        let tokens = &self.options.tokens;
+        // Only a node can call, and a door shows a sign-in code only for the token that it became.
+        let redeemed = || tokens.claims_in_code(token).filter(|claims| tokens.still_holds(claims));
+        tokens.check(token).or_else(redeemed).ok_or_else(|| {
             metrics::counter!("turnwire_refused_tokens_total").increment(1);
             super::refusal(format!(
                 "Node {} does not accept this token. Its `serve` needs --trust with the key of the \
@@ -157,6 +166,28 @@ impl Shared {
         };
         let keeper = sessions.link(wish.session.as_deref(), &introduction).await?;
         Ok((keeper, Guard { node: self.clone(), claims, place: place.into() }))
+    }
+}
+
+#[async_trait]
+impl Cluster for Node {
+    fn sessions(&self, credential: &str, wanted_node: Option<String>) -> Arc<dyn Sessions> {
+        self.route(credential, wanted_node)
+    }
+
+    async fn spend(&self, spent_id: &str) -> Result<bool, String> {
+        let node = &self.shared;
+        // At revision 0 the bucket takes only a key that it lacks, so one door alone succeeds.
+        let key = view::revocation_key(spent_id);
+        if node.bus.directory.update(key, "spent".into(), 0).await.is_ok() {
+            node.options.tokens.revoke_id(spent_id).map_err(|error| error.to_string())?;
+            return Ok(true);
+        }
+        node.catch_up().await.map_err(|error| error.message)?;
+        if node.options.tokens.is_revoked(spent_id) {
+            return Ok(false);
+        }
+        Err(view::bus_is_down().message)
     }
 }
 

@@ -1,9 +1,10 @@
-//! A host on the network: `/acp`, the web page, `/health` and `/metrics`.
+//! A host on the network: `/acp`, the web page and its sign-in, `/health` and `/metrics`.
 
 mod cutoff;
 mod guests;
 mod listen;
 mod page;
+mod sign_in;
 mod sockets;
 
 use std::{
@@ -54,12 +55,20 @@ pub struct Server {
 struct Door {
     server: Arc<Server>,
     visitor: Visitor,
-    cluster: Option<Routes>,
+    cluster: Option<Arc<dyn Cluster>>,
     guests: Guests,
 }
 
-/// Gives a cluster's sessions for a token, and for the node that the client wants.
-type Routes = Box<dyn Fn(&str, Option<String>) -> Arc<dyn Sessions> + Send + Sync>;
+/// What a server needs of the cluster that it is a door of.
+#[async_trait]
+pub(crate) trait Cluster: Send + Sync {
+    /// The cluster's sessions for a credential, and for the node that the client wants.
+    fn sessions(&self, credential: &str, wanted_node: Option<String>) -> Arc<dyn Sessions>;
+
+    /// Revokes the id that spends a sign-in code, and says whether this call was the first in the
+    /// cluster to do so. An error is a sentence for the user.
+    async fn spend(&self, spent_id: &str) -> Result<bool, String>;
+}
 
 impl Server {
     /// The router. Agents get this process's environment.
@@ -70,10 +79,10 @@ impl Server {
     /// The same for all the sessions of a node's cluster. The agents are then those of its nodes.
     #[cfg(feature = "cluster")]
     pub fn router_in(self, node: crate::cluster::Node) -> Router {
-        self.router_with(Some(Box::new(move |token, wanted| node.route(token, wanted))))
+        self.router_with(Some(Arc::new(node)))
     }
 
-    fn router_with(self, cluster: Option<Routes>) -> Router {
+    fn router_with(self, cluster: Option<Arc<dyn Cluster>>) -> Router {
         // Registers the delivery decisions, so that they are listed from the start.
         _ = Telemetry::default();
         crate::host::allow_many_files();
@@ -84,6 +93,7 @@ impl Server {
             spreads_sessions: cluster.is_some(),
             ..Visitor::local(None)
         };
+        let sign_in = sign_in::router(server.clone(), cluster.clone());
         let door = Door { server: server.clone(), visitor, cluster, guests: Guests::new() };
         let acp = remote::Server::new(door).limits(server.limits);
         let acp = server.origins.iter().fold(acp, |acp, origin| acp.allow_origin(origin));
@@ -94,6 +104,7 @@ impl Server {
         };
         acp.router()
             .merge(page::router())
+            .merge(sign_in)
             .route("/health", get(async || "ok\n"))
             .route("/metrics", get(metrics))
     }
@@ -148,9 +159,11 @@ impl Service for Door {
         let Query(choice) = Query::<Choice>::try_from_uri(&request.uri)
             .map_err(|error| (StatusCode::BAD_REQUEST, error.body_text()))?;
         let (access, token) = (claims.access(), bearer_token(&request.headers).unwrap_or_default());
+        // Nodes trust the machine that made a code, and need not trust the door that redeemed it.
+        let credential = claims.code.as_deref().unwrap_or(token);
         let (sessions, launch): (Arc<dyn Sessions>, _) = match &self.cluster {
-            Some(route) => (
-                route(token, choice.node),
+            Some(cluster) => (
+                cluster.sessions(credential, choice.node),
                 Some(Launch { name: choice.agent, ..Launch::default() }),
             ),
             None if access.is_restricted() => (Arc::new(server.host.clone()), None),

@@ -18,8 +18,8 @@ pub(super) fn router() -> Router {
         "text/html; charset=utf-8": "index.html";
         "text/css; charset=utf-8": "style.css" "transcript.css";
         "image/svg+xml": "icon.svg";
-        "text/javascript; charset=utf-8": "main.js" "dom.js" "feed.js" "link.js" "message.js" "place.js"
-            "rich.js" "session.js" "sessions.js" "timeline.js" "tool.js" "transcript.js";
+        "text/javascript; charset=utf-8": "main.js" "account.js" "dom.js" "feed.js" "link.js" "message.js"
+            "place.js" "rich.js" "session.js" "sessions.js" "timeline.js" "tool.js" "transcript.js";
     };
     files.into_iter().fold(Router::new(), |router, (path, kind, text)| {
         let headers = [

@@ -10,5 +10,6 @@ mod limits;
 mod raw;
 mod render;
 mod rights;
+mod sign_in;
 mod support;
 mod tls;
