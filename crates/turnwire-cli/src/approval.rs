@@ -9,27 +9,37 @@ use std::{
 use tokio::task::JoinHandle;
 use turnwire::{
     Json,
-    client::{PermissionChoice, PermissionRequest, Policy},
+    client::{CannotAllow, Judge, PermissionChoice, PermissionRequest, Policy},
+    proto::RawUpdate,
 };
 
 use crate::render::Screen;
 
 pub struct Approver {
+    /// The policy that the user gave.
     policy: Option<Policy>,
+    judge: Judge,
     keyboard: Option<Keyboard>,
 }
 
 /// The option to choose, if any will do, and why.
-pub type Decision = (Option<PermissionChoice>, &'static str);
+pub type Decision = (Option<PermissionChoice>, String);
 
 impl Approver {
     pub fn new(policy: Option<Policy>) -> Self {
-        Self { policy, keyboard: policy.is_none().then(Keyboard::open).flatten() }
+        let judge = Judge::new(policy.unwrap_or(Policy::None));
+        Self { policy, judge, keyboard: policy.is_none().then(Keyboard::open).flatten() }
+    }
+
+    /// Takes the turn's next update, which a later request may refer to.
+    #[inline]
+    pub fn observe(&mut self, update: &RawUpdate) {
+        self.judge.observe(update);
     }
 
     /// What decides, unless a person does.
     pub fn policy(&self) -> Option<Policy> {
-        self.keyboard.is_none().then(|| self.policy.unwrap_or(Policy::None))
+        self.keyboard.is_none().then(|| self.judge.policy())
     }
 
     pub async fn answer(
@@ -39,9 +49,9 @@ impl Approver {
     ) -> io::Result<()> {
         let (session, call) = (request.session_id().clone(), request.tool_call_json().clone());
         let (chosen, why) =
-            self.decide(&call, request.options(), request.withdrawn(), screen).await?;
+            self.decide(&session.0, &call, request.options(), request.withdrawn(), screen).await?;
         let chosen = chosen.filter(|option| request.select(&option.option_id));
-        screen.permission(&session.0, &call, chosen.as_ref(), why);
+        screen.permission(&session.0, &call, chosen.as_ref(), &why);
         Ok(())
     }
 
@@ -56,71 +66,71 @@ impl Approver {
         let options = [("Allow", "allow_once"), ("Reject", "reject_once")].map(|(name, kind)| {
             PermissionChoice { option_id: kind.into(), name: name.into(), kind: kind.into() }
         });
-        let (chosen, why) = self.decide(call, &options, withdrawn, screen).await?;
-        screen.permission(session, call, chosen.as_ref(), why);
+        let (chosen, why) = self.decide(session, call, &options, withdrawn, screen).await?;
+        screen.permission(session, call, chosen.as_ref(), &why);
         Ok(chosen.is_some_and(|option| option.allows()))
     }
 
     /// Shows a tool call, and decides on it unless `withdrawn` completes first.
     pub async fn decide(
         &mut self,
+        session: &str,
         call: &Json,
         options: &[PermissionChoice],
         withdrawn: impl Future<Output = ()>,
         screen: &mut Screen,
     ) -> io::Result<Decision> {
-        let kind = screen.question(call, self.keyboard.is_some());
+        screen.question(call, self.keyboard.is_some());
+        let decision = async {
+            match &mut self.keyboard {
+                Some(keyboard) => keyboard.ask(options, screen).await,
+                None => Ok(self.apply_policy(session, call, options)),
+            }
+        };
         tokio::select! {
             biased;
-            () = withdrawn => Ok((None, "the request was withdrawn")),
-            decision = self.choose(&kind, options, screen) => decision,
+            () = withdrawn => Ok((None, "the request was withdrawn".into())),
+            decision = decision => decision,
         }
     }
 
-    async fn choose(
+    fn apply_policy(
         &mut self,
-        kind: &str,
+        session: &str,
+        call: &Json,
         options: &[PermissionChoice],
-        screen: &mut Screen,
-    ) -> io::Result<Decision> {
-        let (policy, why) = match (self.policy, &mut self.keyboard) {
-            (Some(Policy::All), _) => (Policy::All, "--approve all"),
-            (Some(Policy::Reads), _) => (Policy::Reads, "--approve reads"),
-            (Some(Policy::None), _) => (Policy::None, "--approve none"),
-            (None, None) => (Policy::None, "no terminal to ask on; use --approve"),
-            (None, Some(keyboard)) => loop {
-                keyboard.discard_typeahead();
-                screen.menu(options);
-                screen.ask();
-                screen.drain().await?;
-                let answer = keyboard.line().await;
-                screen.answered(answer.is_some());
-                let answer = answer.filter(|answer| !answer.trim().is_empty());
-                if let Some(decision) = interpret(answer.as_deref().unwrap_or("no"), options) {
-                    return Ok(decision);
-                }
-            },
+    ) -> Decision {
+        let why = match (self.policy, PermissionChoice::allowing(options)) {
+            (None, _) => "no terminal to ask on; use --approve".into(),
+            (Some(Policy::None), _) => "--approve none".into(),
+            (Some(_), Err(obstacle)) => obstacle.to_string(),
+            (Some(Policy::Reads), _) => "--approve reads".into(),
+            (Some(Policy::All), _) => "--approve all".into(),
         };
-        Ok(apply(policy, kind, options, why))
+        (self.judge.choose(session, call, options).cloned(), why)
     }
 }
 
-/// What a person means by a line, if it is an answer.
-pub fn interpret(line: &str, options: &[PermissionChoice]) -> Option<Decision> {
+/// What a person means by a line, or else what to tell them.
+pub fn interpret(line: &str, options: &[PermissionChoice]) -> Result<Decision, &'static str> {
+    let rejection = PermissionChoice::rejecting(options).cloned();
     match line.trim().to_lowercase().as_str() {
-        "y" | "yes" => Some(apply(Policy::All, "", options, "")),
-        "n" | "no" => Some(apply(Policy::None, "", options, "")),
+        "y" | "yes" => match PermissionChoice::allowing(options) {
+            Ok(option) => Ok((Some(option.clone()), String::new())),
+            Err(CannotAllow::Question) => {
+                Err("this has several answers: give an option's number, or n")
+            }
+            Err(obstacle) => Ok((rejection, obstacle.to_string())),
+        },
+        "n" | "no" => Ok((rejection, String::new())),
         number => {
-            let option = options.get(number.parse::<usize>().ok()?.checked_sub(1)?)?;
-            Some((Some(option.clone()), ""))
+            let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+            match index.and_then(|index| options.get(index)) {
+                Some(option) => Ok((Some(option.clone()), String::new())),
+                None => Err("that is no answer: give y, n or an option's number"),
+            }
         }
     }
-}
-
-fn apply(policy: Policy, kind: &str, options: &[PermissionChoice], why: &'static str) -> Decision {
-    let chosen = policy.choose(kind, options);
-    let is_thwarted = policy.allows(kind) && !chosen.is_some_and(PermissionChoice::allows);
-    (chosen.cloned(), if is_thwarted { "the agent offers no way to allow it once" } else { why })
 }
 
 struct Keyboard {
@@ -138,6 +148,26 @@ impl Keyboard {
             _ => File::open("/dev/tty").ok()?,
         };
         Some(Self { terminal, reading: None })
+    }
+
+    async fn ask(
+        &mut self,
+        options: &[PermissionChoice],
+        screen: &mut Screen,
+    ) -> io::Result<Decision> {
+        loop {
+            self.discard_typeahead();
+            screen.menu(options);
+            screen.ask();
+            screen.drain().await?;
+            let answer = self.line().await;
+            screen.answered(answer.is_some());
+            let answer = answer.filter(|answer| !answer.trim().is_empty());
+            match interpret(answer.as_deref().unwrap_or("no"), options) {
+                Ok(decision) => return Ok(decision),
+                Err(advice) => screen.warn(advice),
+            }
+        }
     }
 
     /// What was typed before a question is no answer to it.

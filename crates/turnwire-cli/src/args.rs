@@ -7,9 +7,7 @@ use clap::{
     error::{ContextKind, ContextValue, ErrorKind},
 };
 use clap_complete::Shell;
-use turnwire::client::Policy;
-
-use crate::settings::Assignment;
+use turnwire::{client::Policy, proto::Setting};
 
 /// Run coding agents that speak the Agent Client Protocol (ACP).
 ///
@@ -138,8 +136,8 @@ pub struct RunOptions {
     #[arg(long, value_name = "ID")]
     pub mode: Option<String>,
     /// Set one of the agent's options, such as its model. May be repeated
-    #[arg(long, value_name = "OPTION=VALUE")]
-    pub set: Vec<Assignment>,
+    #[arg(long, value_name = "OPTION=VALUE", value_parser = crate::settings::assignment)]
+    pub set: Vec<Setting>,
     /// Send a file or an image with the prompt. May be repeated
     #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
     pub attach: Vec<PathBuf>,

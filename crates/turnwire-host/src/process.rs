@@ -26,8 +26,7 @@ impl Process {
     }
 
     fn running(&self) -> Option<Pid> {
-        Pid::from_raw(self.pid.try_into().ok()?)
-            .filter(|_| Self::find(self.pid).as_ref() == Some(self))
+        pid_of(self.pid).filter(|_| Self::find(self.pid).as_ref() == Some(self))
     }
 
     /// Asks a keeper to leave, and kills it if it does not.
@@ -40,31 +39,95 @@ impl Process {
         }
     }
 
-    /// Ends an agent and its children.
-    pub(crate) async fn end_group(&self) {
-        let Some(leader) = self.running() else { return };
-        _ = kill_process_group(leader, Signal::TERM);
-        self.ends_within(Duration::from_secs(1)).await;
-        _ = kill_process_group(leader, Signal::KILL);
+    /// Ends an agent that `keeper` started, and its children, which may have outlived it.
+    pub(crate) async fn end_group(&self, keeper: Option<&Self>) {
+        let Some(group) = pid_of(self.pid).filter(|_| self.has_group(keeper)) else { return };
+        for signal in [Signal::TERM, Signal::KILL] {
+            _ = kill_process_group(group, signal);
+            if wait_until(Duration::from_secs(1), || !self.has_group(keeper)).await {
+                return;
+            }
+        }
+    }
+
+    /// Whether the group that this process led still has a member. Once it is empty another may get
+    /// its id, but that one would not also be in the keeper's login session.
+    fn has_group(&self, keeper: Option<&Self>) -> bool {
+        if self.is_running() {
+            return true;
+        }
+        let Some(keeper) = keeper.filter(|_| is_since_boot(&self.started)) else { return false };
+        let are_ids_reused = Self::find(self.pid).is_some() || Self::find(keeper.pid).is_some();
+        !are_ids_reused && has_member(self.pid, keeper.pid)
     }
 
     async fn ends_within(&self, limit: Duration) -> bool {
-        let deadline = Instant::now() + limit;
-        while self.is_running() && Instant::now() < deadline {
-            sleep(Duration::from_millis(5)).await;
-        }
-        !self.is_running()
+        wait_until(limit, || !self.is_running()).await
     }
+}
+
+fn pid_of(id: u32) -> Option<Pid> {
+    Pid::from_raw(id.try_into().ok()?)
+}
+
+/// No call waits for processes that are not our children, so this polls.
+async fn wait_until(limit: Duration, is_done: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + limit;
+    while !is_done() {
+        if Instant::now() >= deadline {
+            return false;
+        }
+        sleep(Duration::from_millis(5)).await;
+    }
+    true
+}
+
+/// The fields of a live process's `stat` that follow its name.
+#[cfg(target_os = "linux")]
+fn stat(pid: impl std::fmt::Display) -> Option<Vec<String>> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().map(String::from).collect();
+    (fields.len() > 19 && fields[0] != "Z").then_some(fields)
+}
+
+#[cfg(target_os = "linux")]
+fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
 }
 
 #[cfg(target_os = "linux")]
 fn start_time(pid: u32) -> Option<String> {
-    let stat =
-        String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
-    let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    let ticks = fields.get(19).filter(|_| fields[0] != "Z")?;
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    Some(format!("{}/{ticks}", boot.trim()))
+    Some(format!("{}/{}", boot_id(), stat(pid)?[19]))
+}
+
+#[cfg(target_os = "linux")]
+fn is_since_boot(started: &str) -> bool {
+    started.starts_with(&boot_id())
+}
+
+#[cfg(target_os = "linux")]
+fn has_member(group: u32, login_session: u32) -> bool {
+    let wanted = [group.to_string(), login_session.to_string()];
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| stat(entry.file_name().display()))
+        .any(|fields| fields[2..4] == wanted)
+}
+
+/// The start time does not tell here, so the two ids alone must.
+#[cfg(not(target_os = "linux"))]
+fn is_since_boot(_: &str) -> bool {
+    true
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_member(group: u32, login_session: u32) -> bool {
+    let found = std::process::Command::new("pgrep").args(["-g", &group.to_string()]).output();
+    let found =
+        String::from_utf8(found.map(|it| it.stdout).unwrap_or_default()).unwrap_or_default();
+    let mut members = found.lines().filter_map(|line| pid_of(line.parse().ok()?));
+    members.any(|member| rustix::process::getsid(Some(member)).ok() == pid_of(login_session))
 }
 
 #[cfg(not(target_os = "linux"))]

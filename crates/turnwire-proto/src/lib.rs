@@ -23,7 +23,8 @@ mod rpc;
 mod sequence;
 
 pub use acp::{
-    Gate, Handshake, METHODS, Method, Notification, RawUpdate, Request, Side, StopReason,
+    Adjustment, Answerable, CannotAllow, Gate, Handshake, Judge, METHODS, Method, Notification,
+    PermissionChoice, Policy, RawUpdate, Request, Setting, Settings, Side, StopReason, TurnSigns,
     UpdateKind,
 };
 pub use agent_client_protocol_schema::ProtocolVersion;

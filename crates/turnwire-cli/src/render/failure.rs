@@ -7,8 +7,17 @@ use turnwire::{RpcError, schema::AuthMethod};
 use super::{RED, one_line, printable};
 
 /// A host's own failures. Their message says it all; the code and the data are for programs.
-const HOST_CAUSES: [&str; 6] =
-    ["agent_ended", "cluster", "delivery_gap", "interrupted", "stopped", "unreachable"];
+const HOST_CAUSES: [&str; 9] = [
+    "agent_ended",
+    "agent_hung",
+    "cluster",
+    "delivery_gap",
+    "interrupted",
+    "model_failed",
+    "stopped",
+    "storage",
+    "unreachable",
+];
 
 pub fn explanation(error: &anyhow::Error, logins: &[AuthMethod]) -> String {
     let Some(turnwire::Error::Rpc(answer)) = error.downcast_ref() else {

@@ -229,6 +229,11 @@ impl Screen {
         ));
     }
 
+    /// An update that belongs to no session, and so is no part of the message.
+    pub fn stray_update(&mut self, params: &Json) {
+        self.remark(format_args!("for an unknown session: {}", one_line(params.as_str())));
+    }
+
     pub fn diagnostic(&mut self, diagnostic: &Diagnostic) {
         self.remark(diagnostic);
     }
@@ -252,16 +257,14 @@ impl Screen {
         self.console.alert(YELLOW, format_args!("turnwire: {warning}"));
     }
 
-    /// Takes in the tool call that permission is asked for, and gives its kind. For a person it
-    /// shows what the call would do.
-    pub fn question(&mut self, call: &Json, is_for_person: bool) -> String {
-        let kind = self.tools.kind(call);
+    /// Takes in the tool call that permission is asked for. For a person it shows what the call would do.
+    pub fn question(&mut self, call: &Json, is_for_person: bool) {
+        self.tools.take_in(call);
         if is_for_person {
             self.tools.show_in_full(call, &mut self.console);
         } else if self.json.is_none() {
             self.tools.show_briefly(call, &mut self.console);
         }
-        kind
     }
 
     pub fn menu(&mut self, options: &[PermissionChoice]) {

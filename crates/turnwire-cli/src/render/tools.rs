@@ -194,10 +194,9 @@ impl ToolCalls {
         Some(self.call(key).title().into())
     }
 
-    /// Takes in a permission request's call, and gives its kind.
-    pub fn kind(&mut self, request: &Json) -> String {
-        let key = self.merge(&Fields::of(request));
-        self.call(key).kind.clone()
+    /// Takes in a permission request's call.
+    pub fn take_in(&mut self, request: &Json) {
+        self.merge(&Fields::of(request));
     }
 
     /// Shows what has not been seen of a call that a policy will decide on.

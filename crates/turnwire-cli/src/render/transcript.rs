@@ -35,6 +35,13 @@ impl Screen {
         self.console.note(DIM, note);
     }
 
+    pub fn stray_output(&mut self, payload: &Json) {
+        let id = one_line(&payload.get_text("agentSessionId").unwrap_or_default());
+        self.warn(format_args!(
+            "the agent wrote to a session `{id}` that it has not opened; that is in no journal"
+        ));
+    }
+
     pub fn past_ending(&mut self, ending: &Ending) {
         let what = ending.turn.map_or("the prompt".into(), |turn| format!("turn {turn}"));
         match &ending.outcome {

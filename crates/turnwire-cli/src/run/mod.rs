@@ -182,7 +182,10 @@ impl Run<'_> {
                 },
             };
             match event {
-                TurnEvent::Update(update) => self.screen.update(&update),
+                TurnEvent::Update(update) => {
+                    self.approver.observe(&update);
+                    self.screen.update(&update);
+                }
                 TurnEvent::Permission(request) => {
                     self.approver.answer(request, &mut self.screen).await?
                 }

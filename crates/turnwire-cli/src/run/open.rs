@@ -3,13 +3,11 @@
 use anyhow::Context;
 use turnwire::{
     Client, Session,
-    schema::{McpServer, NewSessionRequest, SessionConfigOption},
+    proto::{Adjustment, Settings, object},
+    schema::{McpServer, NewSessionRequest},
 };
 
-use crate::{
-    args::RunOptions,
-    settings::{self, Adjustable, Change},
-};
+use crate::{args::RunOptions, settings};
 
 pub async fn session(
     client: &Client,
@@ -17,17 +15,14 @@ pub async fn session(
     mcp_servers: Vec<McpServer>,
 ) -> anyhow::Result<Session> {
     let request = NewSessionRequest::new(&options.cwd).mcp_servers(mcp_servers);
-    let mut session = client.new_session_with(request).await.context("could not open a session")?;
-    settings::apply(options, session.modes(), session.config_options(), false, &mut session)
-        .await?;
-    Ok(session)
-}
-
-impl Adjustable for Session {
-    async fn change(&mut self, change: Change) -> anyhow::Result<Option<Vec<SessionConfigOption>>> {
-        Ok(match change {
-            Change::Mode(mode) => self.set_mode(mode).await.map(|()| None)?,
-            Change::Option(id, value) => Some(self.set_config_option(id, value).await?),
-        })
+    let session = client.new_session_with(request).await.context("could not open a session")?;
+    let offered = object! { "modes": session.modes(), "configOptions": session.config_options() };
+    let mut adjustment = Adjustment::new(Settings::read(&offered), &settings::wanted(options));
+    while let Some(request) = adjustment.next_request().map_err(settings::explain)? {
+        let response = client.call_raw(request.0, &request.1.with("sessionId", session.id())).await;
+        adjustment
+            .handle_response(&request, response.map_err(Into::into))
+            .map_err(settings::explain)?;
     }
+    Ok(session)
 }

@@ -7,7 +7,7 @@ use turnwire::{
     CloseReason, Json, RpcError,
     durable::{
         Event, Resumer, Snapshot,
-        wire::{self, FindParams, Listing, Position},
+        wire::{self, Attendance, FindParams, Listing, Position},
     },
     proto::object,
     schema::McpServer,
@@ -152,23 +152,35 @@ impl Link {
     }
 
     /// Attaches at an offset. The history comes as events, up to [`Event::CaughtUp`].
-    pub fn load(&mut self, session: &Listing, from: u64, mcp_servers: &[McpServer]) {
+    pub fn load(
+        &mut self,
+        session: &Listing,
+        from: u64,
+        mcp_servers: &[McpServer],
+        attendance: &Attendance,
+    ) {
         let position = Position { from: Some(from), ..Position::default() };
-        self.send("session/load", wire::with_own(&opening(session, mcp_servers), &position));
+        let params = wire::with_own(&opening(session, mcp_servers), &position);
+        self.send("session/load", attendance.add_to(&params));
     }
 
-    /// Attaches at the end, and gives the session's modes and options.
+    /// Attaches at the end.
     pub async fn resume(
         &mut self,
         session: &Listing,
         mcp_servers: &[McpServer],
-    ) -> anyhow::Result<Json> {
-        self.call("session/resume", opening(session, mcp_servers)).await
+        attendance: &Attendance,
+    ) -> anyhow::Result<()> {
+        self.call("session/resume", attendance.add_to(&opening(session, mcp_servers)))
+            .await
+            .map(drop)
     }
 
     /// Attaches at the end, and gives the session's state there.
     pub async fn snapshot(&mut self, session: &Listing) -> anyhow::Result<Snapshot> {
-        self.resume(session, &[]).await.context("could not open the session")?;
+        self.resume(session, &[], &Attendance::READER)
+            .await
+            .context("could not open the session")?;
         self.caught_up().await
     }
 

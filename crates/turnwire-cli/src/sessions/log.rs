@@ -51,7 +51,7 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     let session = link.resolve(&options.session).await?;
     let mut screen = Screen::for_transcript(options.verbose)?;
     screen.begin(&session.session_id, Path::new(&session.cwd));
-    link.load(&session, options.from, &[]);
+    link.load(&session, options.from, &[], &wire::Attendance::READER);
     let status = print(&options, &session.session_id, &mut link, &mut screen).await;
     screen.finish().await?;
     status

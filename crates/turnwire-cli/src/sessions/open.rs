@@ -2,13 +2,9 @@
 
 use anyhow::{Context, bail};
 use turnwire::{
-    Json,
-    durable::wire::{self, FindParams, Listing, NewSession},
+    durable::wire::{self, Attendance, FindParams, Listing, NewSession},
     proto::object,
-    schema::{
-        InitializeResponse, McpServer, PromptCapabilities, SessionConfigOption,
-        SetSessionConfigOptionRequest,
-    },
+    schema::{InitializeResponse, McpServer, PromptCapabilities},
 };
 
 use super::{
@@ -20,7 +16,6 @@ use crate::{
     config::mcp,
     exit::Usage,
     render::Screen,
-    settings::{self, Adjustable, Change},
 };
 
 /// Each further attempt means that another command made or removed the session just then.
@@ -34,22 +29,25 @@ pub struct Wanted<'a> {
     pub name: Option<&'a str>,
     pub options: &'a RunOptions,
     pub mcp_servers: Vec<McpServer>,
+    pub attendance: Attendance,
 }
 
 pub struct Opened {
     pub link: Link,
     pub session: Listing,
     pub takes: PromptCapabilities,
-    /// The result that attached, with the modes and options.
-    settings: Json,
-    is_busy: bool,
+    takes_settings: bool,
 }
 
 impl Opened {
-    /// Applies `--mode` and `--set`, which last, and so come after every other check.
-    pub async fn adjust(&mut self, wishes: &RunOptions) -> anyhow::Result<()> {
-        let (modes, options) = (self.settings.field("modes").ok(), options_in(&self.settings));
-        settings::apply(wishes, modes, options, self.is_busy, self).await
+    /// Fails if the session's keeper would pass over `--mode` and `--set` without a word.
+    pub fn check_takes_settings(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.takes_settings,
+            "this session is kept by an earlier turnwire, which cannot tie --mode and --set to a \
+             prompt. Upgrade its host, and end its keeper with `turnwire stop`"
+        );
+        Ok(())
     }
 }
 
@@ -119,8 +117,8 @@ impl Wanted<'_> {
                 quoted(name) + &self.options.host.suffix()
             )));
         }
-        match link.resume(&session, &self.mcp_servers).await {
-            Ok(settings) => {
+        match link.resume(&session, &self.mcp_servers, &self.attendance).await {
+            Ok(()) => {
                 let snapshot = link.caught_up().await?;
                 if !snapshot.requests.is_empty() && !snapshot.may_be_behind {
                     let name = quoted(name) + &self.options.host.suffix();
@@ -129,13 +127,12 @@ impl Wanted<'_> {
                     ));
                 }
                 let takes = snapshot.prompt_capabilities.and_then(|it| it.decode().ok());
-                let is_busy = snapshot.running.is_some() || !snapshot.queued.is_empty();
+
                 Ok(Some(Opened {
                     link,
                     session,
                     takes: takes.unwrap_or_default(),
-                    settings,
-                    is_busy,
+                    takes_settings: snapshot.takes_settings,
                 }))
             }
             Err(error) if is_not_found(&error) => Ok(None),
@@ -161,7 +158,7 @@ impl Wanted<'_> {
         }
         let own = NewSession { name: self.name.map(String::from), ..NewSession::default() };
         let params = wire::with_own(&object! { "cwd": cwd, "mcpServers": servers }, &own);
-        let settings = match link.call("session/new", params).await {
+        let made = match link.call("session/new", self.attendance.add_to(&params)).await {
             Err(error) if has_cause(&error, "name_taken") => return Ok(None),
             Err(error) if has_cause(&error, "no_agent") => {
                 let advice = "no agent was given, and the host has no default. Use --agent NAME, \
@@ -170,15 +167,10 @@ impl Wanted<'_> {
             }
             made => made.context("could not open a session")?,
         };
-        let session_id = settings.field("sessionId")?;
+        let session_id = made.field("sessionId")?;
+        let takes_settings = link.caught_up().await?.takes_settings;
         let session = Listing { session_id, cwd, ..Listing::default() };
-        Ok(Some(Opened {
-            link,
-            session,
-            takes: abilities.prompt_capabilities,
-            settings,
-            is_busy: false,
-        }))
+        Ok(Some(Opened { link, session, takes: abilities.prompt_capabilities, takes_settings }))
     }
 }
 
@@ -191,26 +183,4 @@ fn label(choice: &AgentChoice) -> Option<String> {
 fn has_cause(error: &anyhow::Error, wanted: &str) -> bool {
     let cause = refusal(error).and_then(|answer| answer.data.as_ref()?.get_text("cause"));
     cause.as_deref() == Some(wanted)
-}
-
-/// An option that cannot be read spoils no other.
-fn options_in(result: &Json) -> Vec<SessionConfigOption> {
-    let options = result.get("configOptions").map(|it| it.elements()).unwrap_or_default();
-    options.iter().filter_map(|option| option.decode().ok()).collect()
-}
-
-impl Adjustable for Opened {
-    async fn change(&mut self, change: Change) -> anyhow::Result<Option<Vec<SessionConfigOption>>> {
-        let session = self.session.session_id.clone();
-        match change {
-            Change::Mode(mode) => {
-                let params = object! { "sessionId": session, "modeId": mode };
-                self.link.call("session/set_mode", params).await.map(|_| None)
-            }
-            Change::Option(id, value) => {
-                let params = Json::of(&SetSessionConfigOptionRequest::new(session, id, value));
-                Ok(Some(options_in(&self.link.call("session/set_config_option", params).await?)))
-            }
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use turnwire::{
     Json,
-    client::PermissionChoice,
+    client::{CannotAllow, PermissionChoice},
     durable::{Question, Resolution},
     proto::object,
 };
@@ -14,11 +14,11 @@ pub struct Permission {
     /// The offset that names it.
     pub request: u64,
     /// The session that asks, which may be a subagent's.
-    session: String,
+    pub session: String,
     pub call: Json,
     pub options: Vec<PermissionChoice>,
     /// Why a policy decides as it does, where that is known.
-    pub reason: Option<&'static str>,
+    pub reason: Option<String>,
 }
 
 impl Permission {
@@ -38,11 +38,15 @@ impl Permission {
         let choice = resolution.choice.as_ref();
         let chosen = self.options.iter().find(|option| Some(&option.option_id) == choice);
         let why = match resolution.by.as_str() {
-            "policy" => self.reason.unwrap_or("by its prompt's policy"),
-            "client" | "declined" => "",
-            _ => "the request was withdrawn",
+            "policy" => match (&self.reason, PermissionChoice::allowing(&self.options)) {
+                (Some(reason), _) => reason.clone(),
+                (None, Err(question @ CannotAllow::Question)) => question.to_string(),
+                (None, _) => "by its prompt's policy".into(),
+            },
+            "client" | "declined" => String::new(),
+            _ => "the request was withdrawn".into(),
         };
-        screen.permission(&self.session, &self.call, chosen, why);
+        screen.permission(&self.session, &self.call, chosen, &why);
     }
 }
 

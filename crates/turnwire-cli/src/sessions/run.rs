@@ -10,10 +10,10 @@ use std::{
 use anyhow::{Context, anyhow};
 use tokio::sync::oneshot;
 use turnwire::{
-    Json,
+    Json, RpcError,
     durable::{
         Entry, Event, Question, Record,
-        wire::{self, Listing, PromptParams},
+        wire::{self, Attendance, Listing, PromptParams},
     },
     proto::object,
     schema::ContentBlock,
@@ -33,6 +33,7 @@ use crate::{
     prompt::Draft,
     remote::HostChoice,
     render::{Ending, Screen},
+    settings,
 };
 
 /// How far the turn is read ahead, to see whether another client answers, while a person decides.
@@ -45,15 +46,25 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
         return Err(Usage("--client-tools does not work on another machine".into()).into());
     }
     let mcp_servers = options.host.mcp_servers()?;
-    let wanted = Wanted { name: options.session.as_deref(), options: &options, mcp_servers };
+
     let draft = Draft::read(options.prompt.as_deref(), &options.attach, options.timeout)?;
+    let approver = match options.approve.or(options.detach.then_some(Approve::Wait)) {
+        Some(Approve::Wait) => None,
+        approve => Some(Approver::new(approve.and_then(Approve::policy))),
+    };
+    let key = PromptParams::new_key();
+    let asks_person = approver.as_ref().is_some_and(|it| it.policy().is_none());
+    let attendance =
+        Attendance { answers_only: Some(asks_person.then(|| key.clone()).into_iter().collect()) };
+    let wanted =
+        Wanted { name: options.session.as_deref(), options: &options, mcp_servers, attendance };
     let mut screen = Screen::new(options.json, options.verbose)?;
     let interrupts = Interrupts::listen_for_ctrl_c(options.timeout)?;
     let (sent, (give_up, given_up)) = (OnceLock::new(), oneshot::channel());
     let work = async {
         let outcome = tokio::select! {
             biased;
-            outcome = complete(&wanted, draft, &sent, &interrupts, &mut screen) => outcome,
+            outcome = complete(&wanted, draft, key, approver, &sent, &interrupts, &mut screen) => outcome,
             Ok(error) = given_up => Err(error),
         };
         interrupts.turn_ended();
@@ -81,13 +92,15 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
 async fn complete(
     wanted: &Wanted<'_>,
     draft: Draft,
+    key: String,
+    approver: Option<Approver>,
     sent: &OnceLock<Sent>,
     interrupts: &Interrupts,
     screen: &mut Screen,
 ) -> anyhow::Result<Status> {
-    let options = wanted.options;
+    let (options, settings) = (wanted.options, settings::wanted(wanted.options));
     let prepared = async {
-        let mut opened = wanted.open(screen).await?;
+        let opened = wanted.open(screen).await?;
         let blocks = draft.into_blocks(&opened.takes)?;
         if let Some(ContentBlock::ResourceLink(link)) =
             blocks.iter().find(|it| matches!(it, ContentBlock::ResourceLink(_)))
@@ -96,18 +109,18 @@ async fn complete(
             let why = "the agent would need the file on its own machine";
             return Err(Usage(format!("--attach {}: {why}", link.name)).into());
         }
-        opened.adjust(options).await.map(|()| (opened, blocks))
+        if !settings.is_empty() {
+            opened.check_takes_settings()?;
+        }
+        Ok((opened, blocks))
     };
     let (Opened { mut link, session, .. }, blocks) = tokio::select! {
         biased;
         () = interrupts.interrupted() => Err(anyhow!("stopped before the agent was ready")),
         prepared = prepared => prepared,
     }?;
-    let approver = match options.approve.or(options.detach.then_some(Approve::Wait)) {
-        Some(Approve::Wait) => None,
-        approve => Some(Approver::new(approve.and_then(Approve::policy))),
-    };
     let mut prompt = PromptParams::new(&session.session_id, Json::of(&blocks));
+    (prompt.key, prompt.settings) = (key, settings);
     prompt.approve = approver.as_ref().and_then(Approver::policy);
     screen.set_unattended(approver.as_ref().is_none_or(|it| it.policy().is_some()));
     screen.begin(&session.session_id, Path::new(&session.cwd));
@@ -117,7 +130,11 @@ async fn complete(
     interrupts.turn_started(move || _ = tokio::spawn(cancelled.clone().cancel()));
     let name = quoted(wanted.name.unwrap_or(&prompt.session_id)) + &options.host.suffix();
     if options.detach {
-        link.call(wire::PROMPT, Json::of(&prompt)).await.context("could not send the prompt")?;
+        tokio::select! {
+            biased;
+            sent = send_detached(&mut link, &prompt) => sent?,
+            () = interrupts.interrupted(), if !prompt.settings.is_empty() => {}
+        }
         if interrupts.cause().is_some() {
             return sent.clone().cancel().await.map(|()| Status::Stopped);
         }
@@ -144,6 +161,41 @@ async fn complete(
         read_ahead,
     };
     run.follow().await
+}
+
+/// Waits until the prompt is on disk. If it has settings and is next to run, it waits until the
+/// agent has taken those too, so that a mistake in them is still reported.
+async fn send_detached(link: &mut Link, prompt: &PromptParams) -> anyhow::Result<()> {
+    let request = link.send(wire::PROMPT, Json::of(prompt));
+    let (mut is_stored, mut is_settled) = (false, prompt.settings.is_empty());
+    while !(is_stored && is_settled) {
+        match link.next_aloud().await? {
+            Event::Response { request: answered, result } if answered == request => {
+                result.map_err(refused)?;
+                is_stored = true;
+            }
+            Event::Record { record, .. } => match record.entry {
+                Entry::PromptQueued(queued) if queued.key == prompt.key => {
+                    is_settled |= queued.is_behind_others;
+                }
+                Entry::TurnStarted(started) if started.key == prompt.key => is_settled = true,
+                Entry::PromptDropped(ending) if ending.key == prompt.key && !is_settled => {
+                    ending.response().map_err(settings::explain)?;
+                    is_settled = true;
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn refused(refusal: RpcError) -> anyhow::Error {
+    match settings::mistake(&refusal) {
+        Some(mistake) => mistake.into(),
+        None => anyhow!(turnwire::Error::Rpc(refusal)).context("could not send the prompt"),
+    }
 }
 
 /// Our prompt. It is ended over a link of its own, which blocked output cannot hold up.
@@ -206,13 +258,16 @@ impl Run<'_> {
                     }
                 }
                 Event::Response { request, result } if request == self.request => {
-                    result.map_err(turnwire::Error::Rpc).context("could not send the prompt")?;
+                    result.map_err(refused)?;
                     // The cancel may have overtaken the prompt.
                     if self.interrupts.cause().is_some() {
                         self.link.send(wire::CANCEL, self.sent.cancellation());
                     }
                 }
                 Event::Response { result: Err(error), .. } => self.screen.warn(error.message),
+                Event::Notification { method, params } if method == wire::STRAY => {
+                    self.screen.stray_update(&params)
+                }
                 event => self.link.news(&event).into_iter().for_each(|it| self.screen.warn(it)),
             }
             if self.screen.is_full() {
@@ -245,6 +300,10 @@ impl Run<'_> {
                 self.screen.set_activity("working");
             }
             Entry::TurnCompleted(ending) | Entry::PromptDropped(ending) if ending.key == *key => {
+                if let Some(mistake) = ending.response().err().as_ref().and_then(settings::mistake)
+                {
+                    return Err(mistake.into());
+                }
                 let ending = Ending::recorded(&session.session_id, &ending);
                 return Ok(Some(self.interrupts.show_ending(&ending, self.screen)));
             }
@@ -253,6 +312,7 @@ impl Run<'_> {
                 self.screen.recorded_update(&update, self.turn, self.updates);
                 self.updates += 1;
             }
+            Entry::StrayOutput(stray) => self.screen.stray_output(&stray),
             Entry::RequestOpened(question) => self.answer(&question).await?,
             Entry::RequestResolved(resolution) => {
                 if let Some(permission) = self.permissions.remove(&resolution.request) {
@@ -278,11 +338,12 @@ impl Run<'_> {
                     }
                     is_settled = true;
                 };
-                let Permission { call, options, .. } = &*permission;
+                let Permission { session: asker, call, options, .. } = &*permission;
                 let by_policy = approver.policy().is_some();
                 let settled =
                     async { if by_policy { std::future::pending().await } else { settled.await } };
-                let (chosen, why) = approver.decide(call, options, settled, self.screen).await?;
+                let (chosen, why) =
+                    approver.decide(asker, call, options, settled, self.screen).await?;
                 if by_policy {
                     permission.reason = Some(why);
                 } else if !is_settled {

@@ -61,6 +61,7 @@ impl Transcript {
                     permission.show_outcome(resolution, screen);
                 }
             }
+            Entry::StrayOutput(stray) => screen.stray_output(stray),
             Entry::SettingsChanged(change) => {
                 let options = change.config_options.iter().flat_map(Json::elements);
                 let options = options.filter_map(|option| {

@@ -152,10 +152,11 @@ impl Host {
     async fn recover(&self, stored: &Stored) -> Result<(), JournalError> {
         let recovered = journal::recover(&*self.store, &stored.summary.id).await;
         // A journal that cannot be read is no reason to leave its agent running.
-        if let (Err(JournalError::Damaged { .. } | JournalError::Newer { .. }), Some(orphan)) =
-            (&recovered, &stored.summary.agent_process)
+        if let Err(
+            JournalError::Damaged { .. } | JournalError::Newer { .. } | JournalError::Io { .. },
+        ) = &recovered
         {
-            orphan.end_group().await;
+            stored.summary.end_orphans().await;
         }
         recovered
     }

@@ -148,6 +148,14 @@ impl Database {
         })
     }
 
+    /// Moves the write-ahead log's records into the file. They are safe where they are if that fails.
+    pub fn fold_log(&self) {
+        let keeps_log = self.connection.db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE);
+        if keeps_log == Ok(false) {
+            _ = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        }
+    }
+
     pub fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError> {
         self.run(|connection| {
             let mut select =

@@ -2,29 +2,35 @@
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions, TryLockError},
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use turnwire::durable::wire::State;
 
 use super::{
     Claimed, Journal, JournalError, KeeperAddress, Segment, Store, Stored, Summary,
-    database::Database,
+    database::Database, summary_file,
 };
 
 const DATABASE: &str = "journal.db";
 const WRITE_AHEAD_LOG: &str = "journal.db-wal";
-const SUMMARY: &str = "summary.json";
+
 /// The start of a session folder's name while it is being deleted.
 const DELETED: &str = ".gone";
 /// A listing holds a lock for an instant, to see whether it is free.
 const LOCK_TRIES: u32 = 10;
+/// How soon a summary that could not be written is tried again.
+const SUMMARY_RETRY: Duration = Duration::from_millis(200);
 
 /// Journals in SQLite files under one folder, private to the user. Nothing is made before the
 /// first session is.
@@ -38,7 +44,62 @@ struct Locked {
     place: Place,
     /// `None` once deleted. It closes before the lock is released.
     database: Mutex<Option<Database>>,
+    /// The latest summary, while it could not be written.
+    unwritten: Mutex<Option<Summary>>,
+    /// Whether the session has had an agent since its write-ahead log was last folded in.
+    has_run: AtomicBool,
     _lock: File,
+}
+
+impl Locked {
+    fn new(place: Place, database: Database, lock: File) -> Self {
+        let (database, unwritten) = (Mutex::new(Some(database)), Mutex::new(None));
+        Self { place, database, unwritten, has_run: AtomicBool::new(false), _lock: lock }
+    }
+
+    /// Says whether a summary is left unwritten that no earlier call had left.
+    fn append(&self, segments: &[Segment], summary: Option<Summary>) -> Result<bool, JournalError> {
+        let database = self.database.lock();
+        let database = database.as_ref().ok_or(JournalError::Missing)?;
+        if !segments.is_empty() {
+            database.append(segments)?;
+        }
+        let Some(summary) = summary else { return Ok(false) };
+        let is_stopped = summary.state == State::Stopped;
+        if self.has_run.swap(!is_stopped, Ordering::Relaxed) && is_stopped {
+            // The files can then be copied, whenever a client that is still attached leaves.
+            database.fold_log();
+        }
+        let was_unwritten = self.unwritten.lock().replace(summary).is_some();
+        Ok(!self.write_summary() && !was_unwritten)
+    }
+
+    /// Says whether the summary is up to date.
+    fn write_summary(&self) -> bool {
+        let mut unwritten = self.unwritten.lock();
+        unwritten.take_if(|summary| summary_file::write(&self.place.path, summary).is_ok());
+        unwritten.is_none()
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        if self.database.get_mut().is_some() {
+            self.write_summary();
+        }
+    }
+}
+
+/// Others find the session's keeper through its summary, so a failed write is tried until it works.
+async fn retry_summary(locked: Weak<Locked>) {
+    loop {
+        tokio::time::sleep(SUMMARY_RETRY).await;
+        let Some(locked) = locked.upgrade() else { return };
+        let retry = move || Ok(locked.database.lock().is_none() || locked.write_summary());
+        if blocking(retry).await != Ok(false) {
+            return;
+        }
+    }
 }
 
 /// One session's folder.
@@ -113,7 +174,7 @@ impl Folder {
             .map_err(failed)?;
         let lock =
             File::open(draft.path()).and_then(|lock| lock.lock().map(|()| lock)).map_err(failed)?;
-        write_summary(draft.path(), summary).map_err(failed)?;
+        summary_file::write(draft.path(), summary).map_err(failed)?;
         create_private(&draft.path().join(DATABASE)).map_err(failed)?;
         drop(Database::create(&draft.path().join(DATABASE))?);
         let _names = summary
@@ -128,7 +189,7 @@ impl Folder {
         _ = draft.keep();
         sync_folder(&sessions).map_err(failed)?;
         let (database, _) = Database::open(&place.path.join(DATABASE), 0)?;
-        Ok(Locked { place, database: Mutex::new(Some(database)), _lock: lock })
+        Ok(Locked::new(place, database, lock))
     }
 
     /// Points a name at a session that is about to exist. No other name is given out until the
@@ -180,7 +241,7 @@ impl Folder {
 
 impl Place {
     fn summary(&self) -> Option<Summary> {
-        serde_json::from_slice(&fs::read(self.path.join(SUMMARY)).ok()?).ok()
+        summary_file::read(&self.path)
     }
 
     fn stored(&self) -> Option<Stored> {
@@ -256,10 +317,10 @@ impl Place {
         }
         let summary = summary.unwrap_or_else(|| {
             let rebuilt = history.summary(history.head);
-            _ = write_summary(&self.path, &rebuilt);
+            _ = summary_file::write(&self.path, &rebuilt);
             rebuilt
         });
-        let locked = Locked { place: self, database: Mutex::new(Some(database)), _lock: lock };
+        let locked = Locked::new(self, database, lock);
         Ok(Claimed { journal: Arc::new(Arc::new(locked)), history, summary })
     }
 
@@ -337,18 +398,19 @@ impl Journal for Arc<Locked> {
         summary: Option<Summary>,
     ) -> Result<(), JournalError> {
         let locked = self.clone();
-        blocking(move || {
-            let database = locked.database.lock();
-            let database = database.as_ref().ok_or(JournalError::Missing)?;
-            if !segments.is_empty() {
-                database.append(&segments)?;
-            }
-            let path = &locked.place.path;
-            summary
-                .map_or(Ok(()), |summary| write_summary(path, &summary))
-                .map_err(|error| io_error(path, error))
-        })
-        .await
+        if blocking(move || Locked::append(&locked, &segments, summary)).await? {
+            tokio::spawn(retry_summary(Arc::downgrade(self)));
+        }
+        Ok(())
+    }
+
+    async fn note_failure(&self, failure: &JournalError) {
+        let (locked, failure) = (self.clone(), failure.to_string());
+        let note = move || {
+            locked.unwritten.lock().take();
+            summary_file::add_failure(&locked.place.path, failure)
+        };
+        _ = tokio::task::spawn_blocking(note).await;
     }
 
     async fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError> {
@@ -376,12 +438,6 @@ async fn blocking<T: Send + 'static>(
     done.unwrap_or_else(|error| {
         Err(JournalError::Io { place: "the journal".into(), cause: error.to_string() })
     })
-}
-
-fn write_summary(folder: &Path, summary: &Summary) -> io::Result<()> {
-    let draft = folder.join("summary.new");
-    create_private(&draft)?.write_all(&serde_json::to_vec(summary)?)?;
-    fs::rename(draft, folder.join(SUMMARY))
 }
 
 /// Makes a folder that only its owner can enter, if it is missing.

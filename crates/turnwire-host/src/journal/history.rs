@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use turnwire::{
     Json, RpcError, UpdateKind,
     durable::{Ending, Entry, Question, Snapshot},
-    proto::JsonError,
+    proto::{JsonError, Settings, TurnSigns},
 };
 
-use super::{Segment, Settings, Summary};
+use super::{Segment, Summary};
 use crate::Launch;
 
 const TITLE_CHARACTERS: usize = 80;
@@ -137,24 +137,12 @@ impl History {
     pub(crate) fn apply_update(&mut self, update: &Json) {
         match UpdateKind::of(update) {
             UpdateKind::AvailableCommandsUpdate => self.commands = Some(update.compact()),
-            UpdateKind::CurrentModeUpdate => {
-                update
-                    .get_text("currentModeId")
-                    .iter()
-                    .for_each(|mode| self.settings.set_mode(mode));
-            }
-            UpdateKind::ConfigOptionUpdate => {
-                update
-                    .given("configOptions")
-                    .into_iter()
-                    .for_each(|it| self.settings.set_options(it));
-            }
             UpdateKind::SessionInfoUpdate => {
                 self.title =
                     update.get_text("title").map(|title| shorten(&title)).or(self.title.take());
             }
             UpdateKind::SubagentUpdate => self.children.extend(update.get_text("sessionId")),
-            _ => {}
+            _ => _ = self.settings.apply_update(update),
         }
     }
 
@@ -177,12 +165,17 @@ impl History {
     }
 
     /// The record that ends the running turn, in a journal whose last offset is `head`.
-    pub(crate) fn completion(&self, head: u64, response: Result<Json, RpcError>) -> Option<Entry> {
+    pub(crate) fn completion(
+        &self,
+        head: u64,
+        response: Result<Json, RpcError>,
+        signs: TurnSigns,
+    ) -> Option<Entry> {
         let Running { key, uncounted } = self.running.as_ref()?;
         let ending = Ending {
             turn: Some(self.turns),
             count: head - uncounted,
-            ..Ending::new(key.clone(), response)
+            ..Ending::new(key.clone(), response, signs)
         };
         Some(Entry::TurnCompleted(ending))
     }
@@ -199,6 +192,7 @@ impl History {
             children: self.children.iter().cloned().collect(),
             may_drive: may_drive && !self.is_copy,
             may_be_behind: self.is_copy,
+            takes_settings: true,
             prompt_capabilities: self.created.prompt_capabilities.clone(),
         }
     }

@@ -8,8 +8,9 @@ mod history;
 mod memory;
 mod recovery;
 mod segment;
-mod settings;
+
 mod summary;
+mod summary_file;
 
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub use history::{Created, History};
 pub use memory::Memory;
 pub(crate) use recovery::{recover, take_over};
 pub use segment::{Segment, Writer};
-pub(crate) use settings::Settings;
+
 pub use summary::{KeeperAddress, Stored, Summary};
 
 /// The version of the journal's format.
@@ -66,7 +67,7 @@ pub trait Store: Send + Sync + 'static {
 #[async_trait]
 pub trait Journal: Send + Sync + 'static {
     /// Appends the segments, all or none, and returns once they are on disk. Then it replaces the
-    /// summary, if one is given.
+    /// summary, if one is given; that is only a cache, so failing to write it is no error.
     async fn append(
         &self,
         segments: Vec<Segment>,
@@ -75,6 +76,9 @@ pub trait Journal: Send + Sync + 'static {
 
     /// Whole segments in order, from the one that has offset `from`, until they have `max_bytes`.
     async fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError>;
+
+    /// Leaves word for the next writer of why an append failed, as far as the disk allows.
+    async fn note_failure(&self, _failure: &JournalError) {}
 
     /// Removes the journal.
     async fn delete(&self) -> Result<(), JournalError>;

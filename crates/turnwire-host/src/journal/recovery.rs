@@ -3,7 +3,7 @@
 use turnwire::{
     RpcError,
     durable::{Ending, Entry, Resolution},
-    proto::object,
+    proto::{TurnSigns, object},
 };
 
 use super::{Claimed, JournalError, KeeperAddress, Store, Summary, Writer, now};
@@ -23,24 +23,31 @@ pub(crate) async fn take_over(
         journal.append(Vec::new(), Some(summary.clone())).await?;
         return Ok(Claimed { journal, history, summary });
     }
-    if let Some(orphan) = &summary.agent_process {
-        orphan.end_group().await;
-    }
+    summary.end_orphans().await;
     if history.is_blank() {
         journal.delete().await?;
         return Err(JournalError::Missing);
     }
-    let interrupted = |what| {
-        Err(RpcError::internal(format!("{what}: its keeper ended unexpectedly"))
-            .with_data(object! { "cause": "interrupted" }))
+    let (why, cause) = match &summary.failure {
+        Some(failure) => (failure.as_str(), "storage"),
+        None => ("its keeper ended unexpectedly", "interrupted"),
     };
+    let interrupted = |what| {
+        Err(RpcError::internal(format!("{what}: {why}")).with_data(object! { "cause": cause }))
+    };
+    let signs = TurnSigns::default();
     let unanswered = history.questions.keys().map(|&request| {
         Entry::RequestResolved(Resolution { request, choice: None, by: "turn_end".into() })
     });
     let unstarted = history.queued.iter().map(|key| {
-        Entry::PromptDropped(Ending::new(key.clone(), interrupted("The prompt never started")))
+        Entry::PromptDropped(Ending::new(
+            key.clone(),
+            interrupted("The prompt never started"),
+            signs,
+        ))
     });
-    let unfinished = history.completion(history.head, interrupted("The turn was interrupted"));
+    let unfinished =
+        history.completion(history.head, interrupted("The turn was interrupted"), signs);
     let mut writer = Writer::new(history.head);
     for entry in unanswered.chain(unfinished).chain(unstarted).collect::<Vec<_>>() {
         writer.entry(now(), &entry);

@@ -5,8 +5,8 @@ use turnwire::durable::wire::{Listing, State};
 
 use crate::{Launch, Process};
 
-/// A digest of a journal, and who has it. All but the last two members can be rebuilt from the
-/// journal; those two keep their shape in every version, so that any release can stop any keeper.
+/// A digest of a journal, and who has it. All but the last three members can be rebuilt from the
+/// journal. The processes keep their shape in every version, so that any release can stop any keeper.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Summary {
@@ -30,6 +30,22 @@ pub struct Summary {
     pub keeper: Option<KeeperAddress>,
     /// The leader of its agent's process group.
     pub agent_process: Option<Process>,
+    /// Why its last keeper could not write to the journal, if that is why it let go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+impl Summary {
+    /// Ends the agent and its children, if their keeper has died. A keeper that lives sees to its
+    /// own agent.
+    pub(crate) async fn end_orphans(&self) {
+        let keeper = self.keeper.as_ref().and_then(|keeper| keeper.process.as_ref());
+        if let Some(agent) = &self.agent_process
+            && !keeper.is_some_and(Process::is_running)
+        {
+            agent.end_group(keeper).await;
+        }
+    }
 }
 
 /// Where a keeper is.

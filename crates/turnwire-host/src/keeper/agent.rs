@@ -57,6 +57,8 @@ pub(super) enum Awaiting {
     Opening(Arc<str>),
     /// An opening by `session/load`.
     Load(Arc<str>),
+    /// One of a prompt's settings, with the request's method and parameters.
+    Adjustment(Arc<str>, (&'static str, Json)),
     Prompt(Arc<str>),
     Nothing,
 }
@@ -68,7 +70,7 @@ impl AgentLink {
 
     /// A late response must not reach another session that comes to have this id.
     pub fn forget_calls(&mut self, session: &str) {
-        let is_its = |purpose: &Awaiting| matches!(purpose, Awaiting::Opening(it) | Awaiting::Load(it) | Awaiting::Prompt(it) if **it == *session);
+        let is_its = |purpose: &Awaiting| matches!(purpose, Awaiting::Opening(it) | Awaiting::Load(it) | Awaiting::Adjustment(it, _) | Awaiting::Prompt(it) if **it == *session);
         let ids: Vec<_> = self.calls.iter().filter(|it| is_its(it.1)).map(|it| it.0).collect();
         ids.into_iter().for_each(|id| _ = self.calls.complete(&id.into()));
     }
@@ -79,6 +81,11 @@ impl AgentLink {
 
     pub fn is_ready(&self) -> bool {
         matches!(self.phase, Phase::Ready)
+    }
+
+    /// Whether a request that belongs to no session awaits it.
+    pub fn has_waiting_calls(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     pub fn check_room(&self) -> Result<(), RpcError> {
@@ -205,9 +212,9 @@ impl Keeper {
             _ if self.births.is_born(&id) => return self.hold_for_birth(Message::Update(update)),
             Some(name) => name.as_ref(),
             None if self.births.len() > 0 => return self.hold_for_birth(Message::Update(update)),
-            // With one session there is no doubt whose it is, whatever it calls itself.
-            None => self.sessions.keys().next().filter(|_| self.sessions.len() == 1),
+            None => return self.keep_aside(update),
         };
+        // Its session has been deleted.
         let Some(session) = name.cloned().and_then(|name| self.sessions.get_mut(&name)) else {
             return self
                 .agent
@@ -215,25 +222,35 @@ impl Keeper {
                 .record(Decision::Gap, Subject { session: Some(&id), ..Subject::default() });
         };
         session.late_replay.iter_mut().for_each(|replay| replay.was_heard = true);
-        let is_replay = matches!(session.standing, Standing::Reviving | Standing::Restoring(_));
-        if is_replay && update.kind() != UpdateKind::AvailableCommandsUpdate {
-            return;
+        let (kind, is_child) = (update.kind(), id != session.agent_id());
+        let is_about_settings = !is_child
+            && matches!(kind, UpdateKind::CurrentModeUpdate | UpdateKind::ConfigOptionUpdate);
+        match &mut session.standing {
+            // The journal has what the agent replays, also after its load has failed.
+            Standing::Closed | Standing::Reviving
+                if kind != UpdateKind::AvailableCommandsUpdate =>
+            {
+                return;
+            }
+            Standing::Restoring(_) if is_about_settings => return,
+            Standing::Adjusting(adjustment) if is_about_settings => {
+                adjustment.settings.apply_update(&update.json());
+                return;
+            }
+            _ => {}
         }
-        // A stranger may be a subagent that is yet to be announced, if the agent may have any.
-        let is_child = id != session.agent_id()
-            && (session.history.children.contains(&*id)
-                || self.agent.handshake.allows(UpdateKind::SubagentUpdate.gate(), None));
+        if let Some(turn) = &mut session.turn {
+            turn.observe(&update, is_child);
+        }
         if session.writer.update(self.now, &update, is_child) {
             session.history.apply_update(&update.json());
-            if let Some(child) = update
-                .json()
-                .get_text("sessionId")
-                .filter(|it| session.history.children.contains(it))
+            if kind == UpdateKind::SubagentUpdate
+                && let Some(child) = update.json().get_text("sessionId")
             {
-                self.agent_ids.entry(child).or_insert_with(|| Some(session.id.clone()));
+                self.agent_ids.entry(child.clone()).or_insert_with(|| Some(session.id.clone()));
+                self.adopt_strays(&child);
             }
         }
-        session.note_tool_kind(&update);
     }
 
     fn handle_agent_response(&mut self, id: &Id, result: Result<Json, RpcError>) {
@@ -254,6 +271,9 @@ impl Keeper {
                 Ok(result) => self.handle_loaded(session, result),
                 failure => self.handle_opening(&session, failure),
             },
+            Some(Awaiting::Adjustment(session, request)) => {
+                self.handle_adjusted(&session, &request, result)
+            }
             Some(Awaiting::Prompt(session)) => self.end_turn(&session, result),
             _ => {}
         }
@@ -262,6 +282,11 @@ impl Keeper {
     /// Ends the agent, and fails what has not reached it. `error` is for what it leaves unanswered.
     pub(super) fn stop_agent(&mut self, error: RpcError) {
         self.fail_waiting(&error);
+        self.end_agent(error);
+    }
+
+    /// Ends the agent. What has not reached it waits for the next.
+    pub(super) fn end_agent(&mut self, error: RpcError) {
         if matches!(self.agent.phase, Phase::Starting | Phase::Ready) {
             for name in self.sessions.ids() {
                 self.cancel_turn(&name);
@@ -295,6 +320,9 @@ impl Keeper {
         for purpose in self.agent.calls.drain() {
             match purpose {
                 Awaiting::Relay(call, _) => self.fail(&call, error.clone()),
+                Awaiting::Adjustment(session, request) => {
+                    self.handle_adjusted(&session, &request, Err(error.clone()))
+                }
                 Awaiting::Birth(call) => self.handle_birth(call, Err(error.clone())),
                 Awaiting::Opening(session) | Awaiting::Load(session) => {
                     self.handle_opening(&session, Err(error.clone()))
@@ -309,16 +337,21 @@ impl Keeper {
                 self.handle_opening(&name, Err(error.clone()));
             }
             if let Some(session) = self.sessions.get_mut(&name).filter(|it| !it.is_importing()) {
-                session.standing = Standing::Closed;
+                (session.standing, session.open_changes) = (Standing::Closed, 0);
             }
         }
         self.withdraw_requests(|_| true);
+        self.report_strays();
         self.agent_ids.clear();
+        self.strays = Default::default();
         (self.agent.out, self.agent.process, self.agent.greeting, self.agent.wants_login) =
             Default::default();
         for (name, call) in std::mem::take(&mut self.agent.stoppers) {
-            let Some(id) = &call.id else { continue };
-            self.send_in_order(&name, call.client, |frames| frames.response(id, &Ok(object! {})));
+            match (self.sessions.get_mut(&name), &call.id) {
+                (Some(session), _) => session.stoppers.push(call),
+                (None, Some(id)) => self.respond(call.client, id, &Ok(object! {})),
+                (None, None) => {}
+            }
         }
     }
 }

@@ -84,7 +84,10 @@ impl Keeper {
 
     /// A link has closed. That answers nothing, and cancels nothing.
     pub fn handle_client_gone(&mut self, client: ClientId) {
-        self.clients.remove(&client);
+        let attached = self.clients.remove(&client).map(|it| it.attachments).unwrap_or_default();
+        for name in attached.keys() {
+            self.note_absence(name);
+        }
         self.reassign_requests(client);
     }
 

@@ -33,7 +33,7 @@ const MAX_CLIENTS: usize = 4096;
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
 /// An agent that leaves this much of its input unread is ended.
 const MAX_UNREAD_BYTES: usize = 256 << 20;
-const PAUSE: Duration = Duration::from_millis(200);
+
 /// How long an agent may go on after its input has ended. A process is killed well before.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -294,8 +294,10 @@ impl Driver {
                     }
                 });
             }
-            Effect::Pause(name) => {
-                self.start(sleep(PAUSE), move |driver, ()| driver.keeper.handle_paused(&name));
+            Effect::Wait(name, timer) => {
+                self.start(sleep(timer.duration()), move |driver, ()| {
+                    driver.keeper.handle_timer(&name, timer)
+                });
             }
             Effect::Claim(name) => {
                 let (id, address) = (name.clone(), self.keeper.address.clone());
@@ -320,8 +322,13 @@ impl Driver {
             }
             Effect::Commit(name, segments, summary) => {
                 let journal = self.journals[&name].clone();
-                let commit =
-                    async move { (journal.append(segments, summary.map(|it| *it)).await, journal) };
+                let commit = async move {
+                    let result = journal.append(segments, summary.map(|it| *it)).await;
+                    if let Err(failure) = &result {
+                        journal.note_failure(failure).await;
+                    }
+                    (result, journal)
+                };
                 self.start(commit, move |driver, (result, journal)| {
                     // The session may have been deleted meanwhile, and even made again.
                     if driver

@@ -7,7 +7,7 @@ use std::{
 
 use turnwire::{
     Json, RpcError,
-    durable::wire::{self, Position},
+    durable::wire::{self, Attendance, Position},
     proto::{Batch, Id, Message, object},
 };
 
@@ -38,6 +38,7 @@ pub(super) struct Attachment {
     deferred_bytes: usize,
     /// The open questions that this client will not answer.
     pub declined: HashSet<u64>,
+    pub attendance: Attendance,
 }
 
 impl Attachment {
@@ -227,7 +228,7 @@ impl Keeper {
         };
         session.note_opening(call);
         let result = session.history.settings.to_json();
-        self.attach(name, call.client, id, from, result);
+        self.attach(name, call, id, from, result);
         Ok(())
     }
 
@@ -235,16 +236,18 @@ impl Keeper {
     pub(super) fn attach(
         &mut self,
         name: &Arc<str>,
-        client_id: ClientId,
+        call: &Call,
         request: &Id,
         from: u64,
         result: Json,
     ) {
+        let client_id = call.client;
         let (session, Some(client)) = (&self.sessions[name], self.clients.get_mut(&client_id))
         else {
             return;
         };
         let attachment = client.attachments.entry(name.clone()).or_default();
+        attachment.attendance = wire::decode_own(&call.params).unwrap_or_default();
         if attachment.next != from {
             (attachment.next, attachment.backlog, attachment.backlog_bytes) =
                 (from, VecDeque::new(), 0);
@@ -275,6 +278,7 @@ impl Keeper {
             attachment.deferred.iter().for_each(|(_, frames)| pass_calls(frames, out, error));
         };
         if error.is_none() {
+            self.note_absence(session);
             return self.send_in_order(session, id, pass_deferred);
         }
         client.out.notification(wire::DETACHED, &object! { "sessionId": session, "error": error });

@@ -45,7 +45,11 @@ impl Keeper {
             ("session/request_permission" | "fs/read_text_file" | "fs/write_text_file", None)
                 if self.agent.supports(&method) =>
             {
-                Err(RpcError::unknown_session(&params.get_text("sessionId").unwrap_or_default()))
+                let named = params.get_text("sessionId").unwrap_or_default();
+                if !self.agent_ids.contains_key(&named) {
+                    self.note_stray(&named);
+                }
+                Err(RpcError::unknown_session(&named))
             }
             _ if !self.agent.supports(&method) || method.starts_with("_turnwire/") => {
                 Err(RpcError::method_not_found(&method))
@@ -70,7 +74,14 @@ impl Keeper {
             asked.client = starter.filter(|client| self.clients.contains_key(client));
         } else {
             let prompter = session.and_then(|session| Some(session.turn.as_ref()?.client));
-            let listeners = self.listeners(asked.session.as_deref());
+            let mut listeners = self.listeners(asked.session.as_deref());
+            if let Some(name) = &asked.session {
+                // One that only reads would refuse it.
+                let reads = |it: &ClientId| {
+                    self.clients[it].attachments[name].attendance.answers_only.is_some()
+                };
+                listeners.sort_by_key(reads);
+            }
             let preferred =
                 [prompter, starter].into_iter().flatten().find(|it| listeners.contains(it));
             asked.client = Some(

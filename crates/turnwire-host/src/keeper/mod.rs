@@ -7,6 +7,7 @@
 //! Whatever a client sees of a session has been synced to disk, except the error that says that
 //! this failed.
 
+mod adjusting;
 mod agent;
 mod clients;
 mod driver;
@@ -18,6 +19,8 @@ mod revival;
 mod session;
 mod sessions;
 mod stopping;
+mod strays;
+mod timers;
 mod to_agent;
 mod turns;
 
@@ -45,6 +48,8 @@ use session::Session;
 use sessions::Sessions;
 pub use stopping::Need;
 pub(crate) use stopping::shares_agent;
+use strays::Strays;
+pub use timers::Timer;
 
 /// The request that opens a link to a keeper. Its parameters are an [`Introduction`].
 pub const INTRODUCE: &str = "_turnwire/introduce";
@@ -113,8 +118,8 @@ pub enum Effect {
     Release(Arc<str>, bool),
     /// Serve an `fs/*` request inside these roots: [`handle_file`](Keeper::handle_file).
     ServeFile(u64, String, Json, Vec<String>),
-    /// Let a moment pass for this session: [`handle_paused`](Keeper::handle_paused).
-    Pause(Arc<str>),
+    /// Let a timer's time pass for this session: [`handle_timer`](Keeper::handle_timer).
+    Wait(Arc<str>, Timer),
     /// Close a client's link: [`handle_client_gone`](Keeper::handle_client_gone).
     Disconnect(ClientId),
 }
@@ -152,10 +157,12 @@ pub struct Keeper {
     /// Those of them that are being deleted.
     deleting: HashSet<Arc<str>>,
     births: Births,
+    strays: Strays,
     /// The agent's requests that went to a client, or to the files.
     asked: RequestTable<Asked>,
     effects: VecDeque<Effect>,
     is_leaving: bool,
+    timers_started: u64,
     now: u64,
 }
 
@@ -171,9 +178,11 @@ impl Keeper {
             in_transit: HashMap::new(),
             deleting: HashSet::new(),
             births: Births::default(),
+            strays: Strays::default(),
             asked: RequestTable::default(),
             effects: VecDeque::new(),
             is_leaving: false,
+            timers_started: 0,
             now: 0,
         }
     }
@@ -186,10 +195,13 @@ impl Keeper {
     /// Starts whatever can start: revivals, turns, commits, and feeding readers.
     pub fn advance(&mut self) {
         self.advance_agent();
+        self.report_strays();
         while let Some(id) = self.sessions.next_due() {
             self.advance_opening(&id);
             self.advance_turns(&id);
+            self.advance_deadline(&id);
             self.advance_commit(&id);
+            self.advance_stop(&id);
             self.sessions.settle(&id);
         }
         self.advance_leaving();

@@ -8,7 +8,7 @@ use turnwire::{
         Entry, SettingsChange,
         wire::{self, NewSession, Position},
     },
-    proto::Message,
+    proto::{Message, Settings},
 };
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     agent::Awaiting,
     session::{Session, Standing},
 };
-use crate::journal::{Created, History, JournalError, Settings, Summary};
+use crate::journal::{Created, History, JournalError, Summary};
 
 const MAX_HELD_BYTES: usize = 128 << 20;
 const MAX_NAME_BYTES: usize = 256;
@@ -227,7 +227,7 @@ impl Keeper {
             self.agent_ids.insert(created.agent_session_id, Some(name.clone()));
             self.restore(&name, wanted.requests_from(&settings).into());
         }
-        self.attach(&name, call.client, id, 1, result.with("sessionId", &*name));
+        self.attach(&name, &call, id, 1, result.with("sessionId", &*name));
     }
 
     pub(super) fn hold_for_birth(&mut self, mut message: Message) {

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use turnwire::{
-    Json, RpcError, UpdateKind,
-    client::{PermissionChoice, Policy},
+    Json, RpcError,
+    client::PermissionChoice,
     durable::{Entry, Question, Resolution},
-    proto::{Id, RawUpdate, object},
+    proto::{Id, object},
 };
 
-use super::{Call, Keeper, session::Session};
+use super::{Call, Effect, Keeper, Timer, turns::Turn};
 
 const MAX_OPEN: usize = 1024;
-const MAX_TOOL_KINDS: usize = 10_000;
 
 impl Keeper {
     pub(super) fn open_question(
@@ -31,10 +30,15 @@ impl Keeper {
             if question.is_permission() { question.params.field("options")? } else { Vec::new() };
         session.question_ids.insert(question.request, id);
         session.record(self.now, &Entry::RequestOpened(question.clone()));
-        match session.turn.as_ref().map(|turn| (turn.is_cancelled, turn.policy)) {
-            Some((true, _)) => self.resolve(name, question.request, None, "cancel"),
-            Some((false, Some(policy))) => {
-                let chosen = policy.choose(&session.tool_kind(&question), &options);
+        let asker = question.params.get_text("sessionId").filter(|asker| **asker != **name);
+        let asker = asker.unwrap_or_else(|| session.agent_id().into());
+        match &mut session.turn {
+            Some(turn) if turn.signs.is_cancelled => {
+                self.resolve(name, question.request, None, "cancel")
+            }
+            Some(Turn { judge: Some(judge), .. }) => {
+                let call = question.params.get("toolCall").unwrap_or_else(Json::null);
+                let chosen = judge.choose(&asker, &call, &options);
                 let result = chosen.map(|it| object! { "outcome": object! { "outcome": "selected", "optionId": it.option_id } });
                 self.resolve(name, question.request, result, "policy");
             }
@@ -59,17 +63,47 @@ impl Keeper {
             self.clients.get_mut(&call.client).and_then(|client| client.attachments.get_mut(name));
         let Some(own) = own else { return Ok(()) };
         own.declined.insert(request);
-        let drivers = self
-            .clients
-            .values()
-            .filter(|it| it.introduction.may_drive && question.suits(&it.handshake));
-        if drivers
-            .filter_map(|it| it.attachments.get(name))
-            .all(|it| it.declined.contains(&request))
-        {
+        if self.is_declined(name, question) {
             self.resolve(name, request, None, "declined");
         }
         Ok(())
+    }
+
+    /// Whether an attached client has declined it, and every other that could answer it has too.
+    fn is_declined(&self, name: &str, question: &Question) -> bool {
+        let running = self.sessions[name].history.running.as_ref().map(|running| &running.key);
+        let mut has_decline = false;
+        for client in self.clients.values() {
+            let Some(attachment) = client.attachments.get(name) else { continue };
+            let is_its_turn = |keys: &Vec<String>| running.is_some_and(|key| keys.contains(key));
+            if attachment.declined.contains(&question.request) {
+                has_decline = true;
+            } else if client.introduction.may_drive
+                && question.suits(&client.handshake)
+                && attachment.attendance.answers_only.as_ref().is_none_or(is_its_turn)
+            {
+                return false;
+            }
+        }
+        has_decline
+    }
+
+    /// A client has left. If it stays away, the others' declines are enough.
+    pub(super) fn note_absence(&mut self, name: &str) {
+        if let Some(session) = self.sessions.get_mut(name).filter(|it| !it.question_ids.is_empty())
+        {
+            self.timers_started += 1;
+            let timer = *session.absence.insert(Timer::Absence(self.timers_started));
+            self.effects.push_back(Effect::Wait(session.id.clone(), timer));
+        }
+    }
+
+    pub(super) fn settle_declined(&mut self, name: &Arc<str>) {
+        let open = self.sessions[name].history.questions.values();
+        let declined = open.filter(|question| self.is_declined(name, question));
+        for request in declined.map(|question| question.request).collect::<Vec<_>>() {
+            self.resolve(name, request, None, "declined");
+        }
     }
 
     pub(super) fn settle_questions(&mut self, name: &Arc<str>, by: &str) {
@@ -124,27 +158,4 @@ fn choice(question: &Question, result: &Json) -> Option<String> {
     outcome
         .get_text("optionId")
         .filter(|chosen| options.iter().any(|option| option.option_id == *chosen))
-}
-
-impl Session {
-    /// A permission request may name its tool call and leave out the kind.
-    #[inline]
-    pub fn note_tool_kind(&mut self, update: &RawUpdate) {
-        if matches!(update.kind(), UpdateKind::ToolCall | UpdateKind::ToolCallUpdate)
-            && self.turn.as_ref().is_some_and(|turn| turn.policy == Some(Policy::Reads))
-            && let Some((id, kind)) =
-                update.json().get_text("toolCallId").zip(update.json().get_text("kind"))
-        {
-            if self.tool_kinds.len() >= MAX_TOOL_KINDS {
-                self.tool_kinds.clear();
-            }
-            self.tool_kinds.insert(id, kind);
-        }
-    }
-
-    fn tool_kind(&self, question: &Question) -> String {
-        let call = question.params.get("toolCall").unwrap_or_else(Json::null);
-        let earlier = || self.tool_kinds.get(&call.get_text("toolCallId")?).cloned();
-        call.get_text("kind").or_else(earlier).unwrap_or_default()
-    }
 }

@@ -6,15 +6,14 @@ use std::{collections::VecDeque, sync::Arc};
 use turnwire::{
     Json, RpcError,
     durable::{Entry, wire},
-    proto::{Gate, object},
+    proto::{Gate, Settings, object},
 };
 
 use super::{
-    Call, Effect, Introduction, Keeper,
+    Call, Effect, Introduction, Keeper, Timer,
     agent::Awaiting,
     session::{Session, Standing},
 };
-use crate::journal::Settings;
 
 /// An agent that never falls silent is not replaying.
 const MAX_PAUSES: u32 = 50;
@@ -88,16 +87,15 @@ impl Keeper {
         let Some(session) = self.sessions.get_mut(&name) else { return };
         session.late_replay =
             Some(LateReplay { result: result.compact(), was_heard: false, pauses: 0 });
-        self.effects.push_back(Effect::Pause(name));
+        self.effects.push_back(Effect::Wait(name, Timer::ReplayPause));
     }
 
-    /// A pause has ended.
-    pub fn handle_paused(&mut self, name: &Arc<str>) {
+    pub(super) fn handle_paused(&mut self, name: &Arc<str>) {
         let replay = self.sessions.get_mut(name).and_then(|it| it.late_replay.as_mut());
         let Some(replay) = replay else { return };
         replay.pauses += 1;
         if std::mem::take(&mut replay.was_heard) && replay.pauses < MAX_PAUSES {
-            return self.effects.push_back(Effect::Pause(name.clone()));
+            return self.effects.push_back(Effect::Wait(name.clone(), Timer::ReplayPause));
         }
         let result = replay.result.clone();
         self.handle_opening(name, Ok(result));
@@ -121,17 +119,24 @@ impl Keeper {
             }
             (Standing::Restoring(requests), Ok(_)) => self.restore(name, requests),
             (_, Ok(result)) => {
-                if let Some(id) = result.get_text("sessionId").filter(|id| id != session.agent_id())
-                {
+                let new_id = result.get_text("sessionId").filter(|id| id != session.agent_id());
+                if let Some(id) = &new_id {
                     session.record(
                         self.now,
                         &Entry::SessionReopened(object! { "agentSessionId": id }),
                     );
-                    self.agent_ids.insert(id, Some(name.clone()));
+                    self.agent_ids.insert(id.clone(), Some(name.clone()));
                 }
                 // A change that waits comes in place of its old value, which may be why this failed before.
                 let mut wanted = session.history.settings.clone();
                 session.blocked.iter().for_each(|call| wanted.choose(&call.method, &call.params));
+                for setting in session.queue.iter().take(1).flat_map(|it| &it.params.settings) {
+                    setting.assume(&mut wanted);
+                }
+                session.standing = Standing::Reviving;
+                if let Some(id) = &new_id {
+                    self.adopt_strays(id);
+                }
                 self.restore(name, wanted.requests_from(&Settings::read(&result)).into());
             }
             (standing, Err(mut error)) => {
@@ -159,7 +164,52 @@ impl Keeper {
     }
 }
 
+/// An agent that hangs.
+impl Keeper {
+    pub(super) fn advance_deadline(&mut self, name: &Arc<str>) {
+        let Some(session) = self.sessions.get_mut(name) else { return };
+        if !session.awaits_agent() {
+            session.deadline = None;
+        } else if session.deadline.is_none() {
+            self.timers_started += 1;
+            let timer = *session.deadline.insert(Timer::Preparation(self.timers_started));
+            self.effects.push_back(Effect::Wait(name.clone(), timer));
+        }
+    }
+
+    pub(super) fn give_up_preparing(&mut self, name: &Arc<str>) {
+        let error = RpcError::internal("The agent did not get the session ready in five minutes");
+        self.fail_waiting_in(name, &error.with_data(object! { "cause": "agent_hung" }));
+        self.abandon_preparing(name);
+    }
+
+    /// The next prompt opens the session afresh, in a new agent unless another session needs this one.
+    pub(super) fn abandon_preparing(&mut self, name: &Arc<str>) {
+        self.agent.forget_calls(name);
+        if let Some(session) = self.sessions.get_mut(name) {
+            (session.standing, session.open_changes) = (Standing::Closed, 0);
+            (session.late_replay, session.deadline) = (None, None);
+        }
+        let is_in_use = |other: &Session| {
+            other.id != *name
+                && (other.is_busy() || other.awaits_agent() || !other.question_ids.is_empty())
+        };
+        let is_needed = self.sessions.values().any(is_in_use)
+            || self.agent.has_waiting_calls()
+            || self.births.len() > 0;
+        if !is_needed {
+            self.end_agent(super::stopping::stopped());
+        }
+    }
+}
+
 impl Session {
+    /// Whether a prompt or a call waits for the agent to open it, or to change its settings.
+    pub fn awaits_agent(&self) -> bool {
+        let is_ready = matches!(self.standing, Standing::Open) && self.open_changes == 0;
+        let has_next_prompt = self.turn.is_none() && !self.queue.is_empty();
+        !self.blocked.is_empty() || (has_next_prompt && !is_ready)
+    }
     /// A reader names no servers, and must not take the editor's away.
     pub fn note_opening(&mut self, call: &Call) {
         let params = wire::without_own(&call.params);

@@ -1,7 +1,7 @@
 //! One session in a keeper, and getting its records to the disk.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
 
@@ -11,11 +11,11 @@ use turnwire::{
         Entry,
         wire::{Expiry, State},
     },
-    proto::{Batch, Id, object},
+    proto::{Adjustment, Batch, Id, object},
 };
 
 use super::{
-    Call, ClientId, Effect, Keeper,
+    Call, ClientId, Effect, Keeper, Timer,
     revival::LateReplay,
     turns::{Prompt, Turn},
 };
@@ -46,8 +46,16 @@ pub(super) struct Session {
     pub turn: Option<Turn>,
     /// The agent's ids for the open questions.
     pub question_ids: BTreeMap<u64, Id>,
-    /// The kinds of the running turn's tool calls, when its policy depends on them.
-    pub tool_kinds: HashMap<String, String>,
+    /// How many of its clients' `session/set_*` requests are with the agent.
+    pub open_changes: usize,
+    /// The timer of its wait for the agent.
+    pub deadline: Option<Timer>,
+    /// The timer of the last client that left while a request was open.
+    pub absence: Option<Timer>,
+    /// Whether stray output has been recorded since the last turn started.
+    pub has_stray_note: bool,
+    /// Requests to stop it, which are answered once its journal has been released.
+    pub stoppers: Vec<Call>,
 }
 
 /// Whether the agent has a session open.
@@ -60,6 +68,8 @@ pub(super) enum Standing {
     Reviving,
     /// Its settings are being put back; the first of these requests is with the agent.
     Restoring(VecDeque<(&'static str, Json)>),
+    /// The first prompt's settings are being applied.
+    Adjusting(Box<Adjustment>),
     Open,
 }
 
@@ -83,7 +93,11 @@ impl Session {
             queue: VecDeque::new(),
             turn: None,
             question_ids: BTreeMap::new(),
-            tool_kinds: HashMap::new(),
+            open_changes: 0,
+            deadline: None,
+            absence: None,
+            has_stray_note: false,
+            stoppers: Vec::new(),
         }
     }
 
@@ -140,7 +154,8 @@ impl Session {
 impl Keeper {
     /// Commits are grouped by the one before them, and never delayed by a timer.
     pub(super) fn advance_commit(&mut self, id: &Arc<str>) {
-        let keeper = (!self.has_left_agent()).then_some(&self.address);
+        let is_letting_go = self.has_left_agent() || self.is_releasing(id);
+        let keeper = (!is_letting_go).then_some(&self.address);
         let Some(session) = self.sessions.get_mut(id).filter(|it| it.is_stored()) else { return };
         let (state, old) = (session.state(self.agent.process.is_some()), &session.summary);
         let segments = session.writer.take();

@@ -12,7 +12,7 @@ use super::{
     Call, Effect, Keeper,
     agent::{Awaiting, Phase},
     feed::pass_calls,
-    session::Standing,
+    session::{Session, Standing},
 };
 use crate::journal::JournalError;
 
@@ -44,7 +44,37 @@ impl Keeper {
         Ok(())
     }
 
-    fn busy_besides(&self, name: &str) -> Option<&Arc<str>> {
+    /// Whether the session has been stopped, and nobody has a use for it.
+    pub(super) fn is_releasing(&self, name: &str) -> bool {
+        self.sessions.get(name).is_some_and(|session| {
+            !session.stoppers.is_empty()
+                && matches!(self.agent.phase, Phase::Stopped)
+                && !session.is_busy()
+                && session.blocked.is_empty()
+                && !self.clients.values().any(|client| client.attachments.contains_key(name))
+        })
+    }
+
+    /// Answers the requests to stop a session once its files are at rest.
+    pub(super) fn advance_stop(&mut self, name: &Arc<str>) {
+        let is_releasing = self.is_releasing(name);
+        let is_due = |it: &&mut Session| it.is_stored() && !it.stoppers.is_empty();
+        let Some(session) = self.sessions.get_mut(name).filter(is_due) else { return };
+        let stoppers = std::mem::take(&mut session.stoppers);
+        if is_releasing {
+            self.effects.push_back(Effect::Release(name.clone(), session.history.is_blank()));
+            self.sessions.remove(name);
+            self.in_transit.insert(name.clone(), stoppers);
+            return;
+        }
+        for call in stoppers {
+            if let Some(id) = &call.id {
+                self.respond(call.client, id, &Ok(object! {}));
+            }
+        }
+    }
+
+    pub(super) fn busy_besides(&self, name: &str) -> Option<&Arc<str>> {
         self.sessions.values().find(|it| *it.id != *name && it.is_busy()).map(|it| &it.id)
     }
 
@@ -101,7 +131,9 @@ impl Keeper {
                 .into_iter()
                 .for_each(|it| pass_calls(&frames, &mut it.out, Some(error)));
         }
-        session.blocked.iter().for_each(|call| self.fail(call, error.clone()));
+        for call in session.blocked.iter().chain(&session.stoppers) {
+            self.fail(call, error.clone());
+        }
         session
             .question_ids
             .values()
@@ -127,6 +159,9 @@ impl Keeper {
                             .map(|()| object! { "deleted": true })
                             .map_err(|it| it.to_rpc(name)),
                     );
+                }
+                (Some(id), wire::STOP) if matches!(self.agent.phase, Phase::Stopped) => {
+                    self.respond(call.client, id, &Ok(object! {}));
                 }
                 _ => self.dispatch(call),
             }
@@ -179,6 +214,6 @@ pub(crate) fn shares_agent(other: &str) -> RpcError {
     RpcError::new(RpcError::INVALID_REQUEST, why)
 }
 
-fn stopped() -> RpcError {
+pub(super) fn stopped() -> RpcError {
     RpcError::internal("The agent was stopped").with_data(object! { "cause": "stopped" })
 }

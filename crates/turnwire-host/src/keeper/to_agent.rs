@@ -5,11 +5,10 @@ use std::sync::Arc;
 use turnwire::{
     Json, RpcError,
     durable::{Entry, SettingsChange, wire},
-    proto::{CANCEL_REQUEST, Id, object},
+    proto::{CANCEL_REQUEST, Id, Settings, object},
 };
 
 use super::{Call, ClientId, Keeper, agent::Awaiting, session::Standing};
-use crate::journal::Settings;
 
 const MAX_BLOCKED: usize = 1024;
 
@@ -32,6 +31,10 @@ impl Keeper {
         {
             return Err(RpcError::method_not_found(&call.method));
         }
+        let is_change = is_change(call, name);
+        if is_change {
+            session.check_change(call)?;
+        }
         if !matches!(session.standing, Standing::Open) || !self.agent.is_ready() {
             if session.blocked.len() >= MAX_BLOCKED {
                 return Err(RpcError::internal("Too many requests await the agent"));
@@ -46,9 +49,13 @@ impl Keeper {
             call.params.with("sessionId", session.agent_id())
         };
         match call.method.as_str() {
-            "session/fork" => self.start_birth(call, &params),
-            _ => self.relay(call, Some(name.clone()), &params),
+            "session/fork" => self.start_birth(call, &params)?,
+            _ => self.relay(call, Some(name.clone()), &params)?,
         }
+        if let Some(session) = self.sessions.get_mut(name).filter(|_| is_change) {
+            session.open_changes += 1;
+        }
+        Ok(())
     }
 
     pub(super) fn relay(
@@ -82,10 +89,11 @@ impl Keeper {
     ) {
         let Some(id) = &call.id else { return };
         let Some(name) = name else { return self.respond(call.client, id, &result) };
-        if let (Ok(result), Some(session)) = (&result, self.sessions.get_mut(&name))
-            && Settings::METHODS.contains(&call.method.as_str())
-            && call.params.get_text("sessionId").as_deref() == Some(&name)
-        {
+        let mut session = self.sessions.get_mut(&name).filter(|_| is_change(call, &name));
+        if let Some(session) = &mut session {
+            session.open_changes = session.open_changes.saturating_sub(1);
+        }
+        if let (Ok(result), Some(session)) = (&result, session) {
             let change = match call.params.get_text("modeId") {
                 Some(mode) => SettingsChange { mode_id: Some(mode), config_options: None },
                 None => {
@@ -111,4 +119,11 @@ impl Keeper {
             }
         }
     }
+}
+
+/// Whether the call changes the settings of this session, and not those of a child.
+fn is_change(call: &Call, session: &str) -> bool {
+    call.id.is_some()
+        && Settings::METHODS.contains(&call.method.as_str())
+        && call.params.get_text("sessionId").as_deref() == Some(session)
 }

@@ -1,14 +1,25 @@
 //! What is particular to ACP version 1: its methods, capabilities, updates and stop reasons.
 
+mod adjustment;
 mod fields;
 mod handshake;
 mod methods;
+mod outcome;
+mod permission;
+mod policy;
+mod quirks;
+mod settings;
 mod stop_reason;
 mod update;
 mod update_kind;
 
+pub use adjustment::{Adjustment, Setting};
 pub use handshake::{Gate, Handshake, Side};
 pub use methods::{METHODS, Method, Notification, Request};
+pub use outcome::TurnSigns;
+pub use permission::{CannotAllow, PermissionChoice};
+pub use policy::{Answerable, Judge, Policy};
+pub use settings::Settings;
 pub use stop_reason::StopReason;
 pub use update::RawUpdate;
 pub(crate) use update::UpdateSpans;

@@ -9,7 +9,7 @@ mod files;
 mod inbound;
 mod open;
 mod permission;
-mod policy;
+
 mod session;
 mod shared;
 mod subscription;
@@ -29,13 +29,13 @@ use crate::{
 pub use builder::ClientBuilder;
 pub use diagnostic::Diagnostic;
 pub use files::Files;
-pub use permission::{PermissionChoice, PermissionRequest};
-pub use policy::Policy;
+pub use permission::PermissionRequest;
 pub use session::{Prompt, Session};
 use shared::Shared;
 pub use subscription::Subscription;
 pub use terminals::Terminals;
 pub use turn::{Turn, TurnEvent, TurnOutcome};
+pub use turnwire_proto::{CannotAllow, Judge, PermissionChoice, Policy};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

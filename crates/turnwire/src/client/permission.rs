@@ -1,5 +1,6 @@
 use serde::Deserialize;
 use serde_json::json;
+use turnwire_proto::{Answerable, PermissionChoice};
 
 use crate::{
     Json, RpcError,
@@ -18,27 +19,6 @@ struct Open {
     tool_call: Json,
     options: Vec<PermissionChoice>,
     is_answered: bool,
-}
-
-/// One of the answers that a [`PermissionRequest`] offers.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PermissionChoice {
-    /// What to pass to [`PermissionRequest::select`].
-    pub option_id: String,
-    /// The label for a person.
-    #[serde(default)]
-    pub name: String,
-    /// `allow_once`, `allow_always`, `reject_once`, `reject_always`, or one that ACP does not have.
-    #[serde(default)]
-    pub kind: String,
-}
-
-impl PermissionChoice {
-    /// Whether choosing it lets the tool call go ahead.
-    pub fn allows(&self) -> bool {
-        matches!(self.kind.as_str(), "allow_once" | "allow_always")
-    }
 }
 
 impl PermissionRequest {
@@ -87,10 +67,12 @@ impl PermissionRequest {
         self.0.options.iter().find(|option| option.kind == kind)
     }
 
-    /// Allows it this once. If the agent offers no such option it is rejected, rather than allowed
-    /// for ever.
+    /// Allows it this once.
+    ///
+    /// It is rejected instead if the agent offers no way to allow it once, or several, which are the
+    /// answers to a question. Use [`select`](Self::select) for those.
     pub fn allow(self) {
-        if let Some(option) = self.option("allow_once").cloned() {
+        if let Ok(option) = PermissionChoice::allowing(self.options()).cloned() {
             self.select(&option.option_id);
         }
     }
@@ -117,10 +99,21 @@ impl PermissionRequest {
     }
 }
 
+impl Answerable for PermissionRequest {
+    fn answer_with(
+        mut self,
+        choose: impl for<'a> FnOnce(&str, &Json, &'a [PermissionChoice]) -> Option<&'a PermissionChoice>,
+    ) {
+        let chosen = choose(&self.0.session_id.0, &self.0.tool_call, &self.0.options).cloned();
+        self.answer(chosen.as_ref().map(|option| &*option.option_id));
+    }
+}
+
 impl Drop for PermissionRequest {
     fn drop(&mut self) {
         if !self.0.is_answered {
-            let rejection = self.option("reject_once").map(|option| option.option_id.clone());
+            let rejection =
+                PermissionChoice::rejecting(self.options()).map(|option| option.option_id.clone());
             self.answer(rejection.as_deref());
         }
     }

@@ -7,11 +7,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use turnwire_proto::{Gate, Scope};
 
-use super::{
-    Client, Subscription, Turn, TurnOutcome,
-    permission::Dialogs,
-    shared::{Response, Shared},
-};
+use super::{Client, Subscription, Turn, TurnOutcome, permission::Dialogs, shared::Shared};
 use crate::{
     Error, Json, Notification, TurnToken,
     schema::{
@@ -128,8 +124,7 @@ impl Session {
         for (what, gate) in request.prompt.iter().filter_map(Gate::of_content) {
             self.client.shared.connection.require(what, gate, None)?;
         }
-        let finish = |_: &Turn, response: Response| TurnOutcome::read(response?);
-        Turn::start(self.clone(), None, Json::encode(&request)?, finish).await
+        Turn::start(self.clone(), None, Json::encode(&request)?, TurnOutcome::read).await
     }
 
     /// Asks the agent to end the running turn, and settles its open permission requests. The

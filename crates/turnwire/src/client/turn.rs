@@ -1,12 +1,15 @@
 use std::{
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     task::{Context, Poll, Waker},
     time::Duration,
 };
 
 use tokio::task::AbortHandle;
-use turnwire_proto::TurnReader;
+use turnwire_proto::{TurnReader, TurnSigns};
 
 use super::{PermissionRequest, Session, open::Opening, shared::Response};
 use crate::{
@@ -31,25 +34,26 @@ pub struct Turn<O = TurnOutcome> {
     /// For a load; a prompt has none.
     pub(super) opening: Option<Arc<Opening>>,
     deadline: Option<AbortHandle>,
+    signs: TurnSigns,
+    /// Whether a cancel was sent before the response came.
+    was_cancelled: Arc<AtomicBool>,
 }
 
 /// How a turn ended, when the agent answered its prompt.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TurnOutcome {
-    /// Why it stopped.
+    /// Why it stopped. After a cancel that is `cancelled`, whatever the agent gives.
     pub stop_reason: StopReason,
     /// The whole result, with any usage or `_meta`.
     pub result: Json,
 }
 
 impl TurnOutcome {
-    pub(super) fn read(result: Json) -> Result<Self, Error> {
-        let reason = result.get("stopReason");
-        let Some(name) = reason.as_ref().and_then(Json::text) else {
-            return Err(crate::RpcError::internal("The agent's response has no stopReason").into());
-        };
-        Ok(Self { stop_reason: StopReason::from(&*name), result: result.compact() })
+    pub(super) fn read(turn: &Turn, response: Response) -> Result<Self, Error> {
+        let (result, mut signs) = (response?, turn.signs);
+        signs.is_cancelled = turn.was_cancelled.load(Ordering::Relaxed);
+        Ok(Self { stop_reason: signs.stop_reason(&result)?, result: result.compact() })
     }
 }
 
@@ -69,8 +73,13 @@ impl<O> Turn<O> {
         let method =
             if opening.is_some() { LoadSessionRequest::METHOD } else { PromptRequest::METHOD };
         let awaited = opening.clone();
+        let was_cancelled = Arc::new(AtomicBool::new(false));
+        let cancel_note = was_cancelled.clone();
         let on_response = Box::new(move |response| {
-            state.dialogs.lock().cancel(&shared.connection);
+            let mut dialogs = state.dialogs.lock();
+            cancel_note.store(dialogs.is_cancelled, Ordering::Relaxed);
+            dialogs.cancel(&shared.connection);
+            drop(dialogs);
             let mut delivery = shared.delivery.lock();
             delivery.close_turn(&state.id.0, response);
             if shared.session(&state.id.0).is_none() {
@@ -93,7 +102,8 @@ impl<O> Turn<O> {
             }
             reader
         };
-        Ok(Self { session, reader, finish, opening, deadline: None })
+        let signs = TurnSigns::default();
+        Ok(Self { session, reader, finish, opening, deadline: None, signs, was_cancelled })
     }
 
     /// The token that this turn's updates are stamped with.
@@ -133,20 +143,24 @@ impl<O> Turn<O> {
 
     #[inline]
     fn poll_event(&mut self, waker: Option<&Waker>) -> Poll<Option<TurnEvent>> {
-        let event = self.reader.next_event();
-        if event.is_some() || self.reader.has_ended() {
-            return Poll::Ready(event);
+        let mut event = self.reader.next_event();
+        if event.is_none() && !self.reader.has_ended() {
+            let delivery = &self.session.client.shared.delivery;
+            std::task::ready!(delivery.lock().poll_turn(&mut self.reader, waker));
+            event = self.reader.next_event();
         }
-        let batch = self.session.client.shared.delivery.lock().poll_turn(&mut self.reader, waker);
-        batch.map(|()| self.reader.next_event())
+        if let Some(TurnEvent::Update(update)) = &event {
+            self.signs.observe(update);
+        }
+        Poll::Ready(event)
     }
 
     /// How it ended. Events not yet read are skipped, which rejects their permission requests.
     ///
     /// # Errors
     ///
-    /// The agent's error, a closed connection, a deadline, or [`Error::DeliveryGap`] if any update
-    /// is missing.
+    /// The agent's error, also where Codex reports it only in an update; a closed connection; a
+    /// deadline; or [`Error::DeliveryGap`] if any update is missing.
     pub async fn outcome(mut self) -> Result<O, Error> {
         while self.next().await.is_some() {}
         let response = self.reader.take_outcome().expect("the end marker was read")?;

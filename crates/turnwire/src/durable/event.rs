@@ -94,6 +94,8 @@ pub struct Snapshot {
     /// Whether the records came from a cluster's copy, since the session's node is lost. The
     /// session itself may have more.
     pub may_be_behind: bool,
+    /// Whether its keeper applies a prompt's `settings`. One of release 0.1 would ignore them.
+    pub takes_settings: bool,
     /// What its agent takes in a prompt, if that is known.
     pub prompt_capabilities: Option<Json>,
 }

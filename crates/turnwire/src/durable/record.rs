@@ -1,7 +1,7 @@
 //! What a journal holds.
 
 use serde::{Deserialize, Serialize};
-use turnwire_proto::{Gate, Handshake, JsonError, Method, RawUpdate};
+use turnwire_proto::{Gate, Handshake, JsonError, Method, RawUpdate, TurnSigns};
 
 use crate::{Json, Request, RpcError, schema::RequestPermissionRequest};
 
@@ -79,6 +79,9 @@ entries! {
     RequestResolved(Resolution) = "request_resolved",
     /// A client changed the mode or an option.
     SettingsChanged(SettingsChange) = "settings_changed",
+    /// The agent wrote or asked something for a session that it has not opened, which may have been
+    /// meant for this one. This has that `agentSessionId`, and none of what was written.
+    StrayOutput(Json) = "stray_output",
     /// A turn ended.
     TurnCompleted(Ending) = "turn_completed",
 }
@@ -96,6 +99,9 @@ pub struct Prompted {
     pub turn: Option<u64>,
     /// Its idempotency key.
     pub key: String,
+    /// Whether it was queued behind another prompt, and does not only wait for the agent.
+    #[serde(default, rename = "behindOthers", skip_serializing_if = "std::ops::Not::not")]
+    pub is_behind_others: bool,
     /// Its content blocks.
     pub prompt: Json,
 }
@@ -109,33 +115,44 @@ pub struct Ending {
     pub turn: Option<u64>,
     /// How many updates it had.
     pub count: u64,
-    /// The result's stop reason.
+    /// Why it stopped, unless it failed. After a cancel that is `cancelled`, whatever the result says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop_reason: Option<String>,
     /// The prompt's key.
     pub key: String,
-    /// The agent's whole result, or else
+    /// The agent's whole result, if it gave one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Json>,
-    /// the error.
+    /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Json>,
 }
 
 impl Ending {
-    /// The ending of the prompt with this key.
-    pub fn new(key: String, response: Result<Json, RpcError>) -> Self {
-        let error = response.as_ref().err().map(RpcError::to_json);
-        let stop_reason = response.as_ref().ok().and_then(|result| result.get_text("stopReason"));
-        Self { key, stop_reason, result: response.ok(), error, ..Self::default() }
+    /// The ending of the prompt with this key, after this response and these signs.
+    pub fn new(key: String, response: Result<Json, RpcError>, signs: TurnSigns) -> Self {
+        let outcome = response.clone().and_then(|result| signs.stop_reason(&result));
+        Self {
+            key,
+            result: response.ok(),
+            error: outcome.as_ref().err().map(RpcError::to_json),
+            stop_reason: outcome.ok().map(|reason| reason.name().into()),
+            ..Self::default()
+        }
     }
 
-    /// The prompt's response.
+    /// The prompt's response, as a client should get it.
     pub fn response(&self) -> Result<Json, RpcError> {
-        match &self.error {
-            Some(error) => Err(RpcError::from_json(error)),
-            None => Ok(self.result.clone().unwrap_or_else(Json::null)),
+        if let Some(error) = &self.error {
+            return Err(RpcError::from_json(error));
         }
+        let result = self.result.clone().unwrap_or_else(Json::null);
+        Ok(match &self.stop_reason {
+            Some(reason) if result.get_text("stopReason").as_ref() != Some(reason) => {
+                result.with("stopReason", reason)
+            }
+            _ => result,
+        })
     }
 }
 

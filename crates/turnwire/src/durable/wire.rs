@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, RpcError, client::Policy};
+use crate::{Json, RpcError, client::Policy, proto::Setting};
 
 /// The extension's version, which is also that of a keeper's socket.
 pub const VERSION: u64 = 1;
@@ -44,6 +44,8 @@ pub const ATTACHED: &str = "_turnwire/attached";
 pub const RECORD: &str = "_turnwire/record";
 /// Notification: history ends here. It carries a [`Snapshot`](super::Snapshot).
 pub const CAUGHT_UP: &str = "_turnwire/caught_up";
+/// Notification: an `update` whose `sessionId` is no session of the agent's.
+pub const STRAY: &str = "_turnwire/stray";
 /// Notification: no more records follow, for a passing reason or with an `error`.
 pub const DETACHED: &str = "_turnwire/detached";
 
@@ -74,6 +76,28 @@ pub struct Position {
     pub journal: Option<String>,
 }
 
+/// Our part of any request that attaches, beside a [`Position`] or a [`NewSession`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Attendance {
+    /// The keys of the only prompts whose requests this client answers, so that no other request
+    /// waits for it. A reader gives an empty list, and without one the client answers all.
+    pub answers_only: Option<Vec<String>>,
+}
+
+impl Attendance {
+    /// That of a client which answers nothing.
+    pub const READER: Self = Self { answers_only: Some(Vec::new()) };
+    /// The parameters with this added to our part of them.
+    pub fn add_to(&self, params: &Json) -> Json {
+        let own = own(params).unwrap_or_else(Json::null);
+        match &self.answers_only {
+            Some(keys) => with_own(params, &own.with("answersOnly", keys)),
+            None => params.clone(),
+        }
+    }
+}
+
 /// Our part of `session/new`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -99,6 +123,9 @@ pub struct PromptParams {
     /// Answers the turn's permission requests; without it they wait for a client.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approve: Option<Policy>,
+    /// What the turn must run with. The session keeps them afterwards.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<Setting>,
     /// For the agent.
     #[serde(default, rename = "_meta", skip_serializing_if = "Option::is_none")]
     pub meta: Option<Json>,
@@ -107,8 +134,19 @@ pub struct PromptParams {
 impl PromptParams {
     /// A prompt under a fresh key.
     pub fn new(session_id: &str, prompt: Json) -> Self {
-        let key = uuid::Uuid::new_v4().simple().to_string();
-        Self { session_id: session_id.into(), key, prompt, approve: None, meta: None }
+        Self {
+            session_id: session_id.into(),
+            key: Self::new_key(),
+            prompt,
+            approve: None,
+            settings: Vec::new(),
+            meta: None,
+        }
+    }
+
+    /// A key that no other prompt has.
+    pub fn new_key() -> String {
+        uuid::Uuid::new_v4().simple().to_string()
     }
 }
 

@@ -52,7 +52,7 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
         screen.warn(format_args!("going on without MCP servers: {mistake}"));
         Vec::new()
     });
-    link.load(&session, 1, &servers);
+    link.load(&session, 1, &servers, &wire::Attendance::default());
     let mut attached = Attached {
         link,
         session: session.session_id,
@@ -216,11 +216,14 @@ impl Attached {
 
     fn answer(&mut self, text: &str) {
         let Some(dialog) = &mut self.dialog else { return };
-        let Some((chosen, _)) = approval::interpret(text, &dialog.permission.options) else {
-            if !std::io::stdin().is_terminal() {
-                self.status = Status::Failure;
+        let chosen = match approval::interpret(text, &dialog.permission.options) {
+            Ok((chosen, _)) => chosen,
+            Err(advice) => {
+                if !std::io::stdin().is_terminal() {
+                    self.status = Status::Failure;
+                }
+                return self.screen.warn(advice);
             }
-            return self.screen.warn("that is no answer: give y, n or an option's number");
         };
         // Declining settles nothing while others may answer, so this client may still choose.
         dialog.is_answered = chosen.is_some();

@@ -54,6 +54,7 @@ impl Presenter {
                     self.out.notification(CANCEL_REQUEST, &object! { "requestId": shown_as });
                 }
             }
+            Event::Notification { method, .. } if method == wire::STRAY => {}
             Event::Notification { method, params } => self.out.notification(&method, &params),
             Event::Offline(reason) => (self.options.on_link)(Some(&reason)),
             Event::Online => (self.options.on_link)(None),
@@ -112,6 +113,9 @@ impl Presenter {
             }
             Entry::RequestResolved(resolved) => {
                 self.settle(session, |request| request == resolved.request)
+            }
+            Entry::StrayOutput(_) if phase == Phase::Live => {
+                self.notice(session, "The agent wrote to a session that it has not opened");
             }
             Entry::SettingsChanged(change) if phase == Phase::Live => {
                 if let Some(mode) = change.mode_id {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::durable::{
     Entry, Record,
-    wire::{self, NewSession, Position},
+    wire::{self, Attendance, NewSession, Position},
 };
 use crate::{Json, RpcError, proto::object};
 
@@ -85,7 +85,8 @@ impl Tracked {
     pub fn reattachment(&self) -> Json {
         let position =
             Position { from: Some(self.next), last: None, journal: self.journal.clone() };
-        wire::with_own(&self.opening.with("sessionId", &*self.id), &position)
+        self.attendance()
+            .add_to(&wire::with_own(&self.opening.with("sessionId", &*self.id), &position))
     }
 
     /// The parameters of the `session/new` that makes it anew.
@@ -96,7 +97,11 @@ impl Tracked {
             session_id: Some(self.id.to_string()),
             restore: self.chosen.clone(),
         };
-        wire::with_own(&self.opening.with("sessionId", &()), &own)
+        self.attendance().add_to(&wire::with_own(&self.opening.with("sessionId", &()), &own))
+    }
+
+    fn attendance(&self) -> Attendance {
+        wire::decode_own(&self.opening).unwrap_or_default()
     }
 }
 

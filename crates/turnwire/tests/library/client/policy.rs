@@ -1,7 +1,7 @@
 use serde_json::json;
 use turnwire::{
     TurnEvent,
-    client::{PermissionChoice, Policy},
+    client::{Judge, PermissionChoice, Policy},
 };
 
 use super::start;
@@ -14,7 +14,8 @@ fn choice(policy: Policy, tool_kind: &str, offered: &str) -> Option<String> {
         kind: kind.into(),
     };
     let options: Vec<_> = offered.split_whitespace().map(option).collect();
-    policy.choose(tool_kind, &options).map(|option| option.option_id.clone())
+    let call = json!({ "kind": tool_kind }).into();
+    Judge::new(policy).choose("s", &call, &options).map(|option| option.option_id.clone())
 }
 
 #[test]

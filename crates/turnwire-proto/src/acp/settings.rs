@@ -1,18 +1,19 @@
 //! A session's mode and options, and how to bring an agent back to them.
 
-use turnwire::{Json, proto::object};
+use crate::{Json, UpdateKind, object};
 
-const SET_MODE: &str = "session/set_mode";
-const SET_OPTION: &str = "session/set_config_option";
+pub(super) const SET_MODE: &str = "session/set_mode";
+pub(super) const SET_OPTION: &str = "session/set_config_option";
 
-/// Both as the agent wrote them.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Settings {
+/// A session's mode and options, as the agent wrote them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
     modes: Option<Json>,
     options: Option<Json>,
 }
 
 impl Settings {
+    /// The methods that change them.
     pub const METHODS: [&str; 2] = [SET_MODE, SET_OPTION];
 
     /// From a result that opens a session, or a record with the same members.
@@ -20,14 +21,23 @@ impl Settings {
         Self { modes: object.given("modes"), options: object.given("configOptions") }
     }
 
+    /// An object with `modes` and `configOptions`.
     pub fn to_json(&self) -> Json {
         object! { "modes": self.modes, "configOptions": self.options }
     }
 
+    /// The ids of the modes on offer.
+    pub(super) fn offered_modes(&self) -> Vec<String> {
+        let offered = self.modes.as_ref().and_then(|modes| modes.get("availableModes"));
+        offered.iter().flat_map(Json::elements).filter_map(|mode| mode.get_text("id")).collect()
+    }
+
+    /// The current mode's id.
     pub fn mode(&self) -> Option<String> {
         self.modes.as_ref()?.get_text("currentModeId")
     }
 
+    /// The list of options.
     pub fn options(&self) -> Option<&Json> {
         self.options.as_ref()
     }
@@ -54,18 +64,19 @@ impl Settings {
         with_path(initialize, &path, has_boolean.then(|| object! {}))
     }
 
-    fn each_option(&self) -> Vec<Json> {
+    pub(super) fn each_option(&self) -> Vec<Json> {
         self.options.as_ref().map(Json::elements).unwrap_or_default()
     }
 
     // Agents offer the mode twice, also as an option, and may report a change in only one place.
     // A stale copy could restore a looser mode, so the two are kept alike.
-    fn mode_option(&self) -> Option<Json> {
+    pub(super) fn mode_option(&self) -> Option<Json> {
         self.each_option()
             .into_iter()
             .find(|option| option.get_text("category").as_deref() == Some("mode"))
     }
 
+    /// Notes that the mode has changed.
     pub fn set_mode(&mut self, mode: &str) {
         let mirror =
             self.mode_option().filter(|option| option.get_text("currentValue") == self.mode());
@@ -75,14 +86,39 @@ impl Settings {
         }
     }
 
+    /// Notes that the options have changed.
     pub fn set_options(&mut self, options: Json) {
         self.options = Some(options);
-        let mode = self.mode_option().and_then(|option| option.get_text("currentValue"));
-        if let Some((modes, mode)) = self.modes.as_ref().zip(mode) {
-            let offered = modes.get("availableModes").map(|it| it.elements()).unwrap_or_default();
-            if offered.iter().any(|it| it.get_text("id").as_ref() == Some(&mode)) {
-                self.modes = Some(modes.with("currentModeId", &mode));
+        if let Some(mode) = self.mode_option().and_then(|option| option.get_text("currentValue"))
+            && self.offered_modes().contains(&mode)
+        {
+            self.modes = self.modes.as_ref().map(|modes| modes.with("currentModeId", &mode));
+        }
+    }
+
+    /// Takes an update, and says whether it was about the mode or the options.
+    pub fn apply_update(&mut self, update: &Json) -> bool {
+        match UpdateKind::of(update) {
+            UpdateKind::CurrentModeUpdate => {
+                if let Some(mode) = update.get_text("currentModeId") {
+                    self.set_mode(&mode);
+                }
             }
+            UpdateKind::ConfigOptionUpdate => {
+                if let Some(options) = update.given("configOptions") {
+                    self.set_options(options);
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Takes a `session/set_*` request that has succeeded with this result.
+    pub fn apply_result(&mut self, method: &str, params: &Json, result: &Json) {
+        match result.given("configOptions") {
+            Some(options) if method == SET_OPTION => self.set_options(options),
+            _ => self.choose(method, params),
         }
     }
 

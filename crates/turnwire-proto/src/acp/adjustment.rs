@@ -1,0 +1,182 @@
+//! The mode and options that a prompt's sender asks for, and the requests that bring them about.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::{SET_MODE, SET_OPTION};
+use crate::{Json, RpcError, Settings, object};
+
+/// One thing that a turn must run with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Setting {
+    /// A mode, whether the agent offers it as a mode or only as an option.
+    Mode {
+        /// Its id.
+        mode: String,
+    },
+    /// The value of a select or boolean option.
+    Option {
+        /// The option's id.
+        option: String,
+        /// The value's id, or `true` or `false`.
+        value: String,
+    },
+}
+
+impl std::fmt::Display for Setting {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Mode { mode } => write!(formatter, "mode `{mode}`"),
+            Self::Option { option, value } => write!(formatter, "`{option}={value}`"),
+        }
+    }
+}
+
+impl Setting {
+    /// The method and the parameters, less the session's id, that ask an agent for it.
+    ///
+    /// # Errors
+    ///
+    /// If it is not on offer. The error lists what is, and its `data` has the `cause` `not_offered`
+    /// and this `setting`.
+    pub fn request(&self, settings: &Settings) -> Result<(&'static str, Json), RpcError> {
+        match self {
+            Self::Mode { mode } => {
+                let offered = settings.offered_modes();
+                match settings.mode_option() {
+                    _ if offered.contains(mode) => Ok((SET_MODE, object! { "modeId": mode })),
+                    Some(option) if offered.is_empty() => self.option_request(&option, mode),
+                    _ => Err(self.not_offered("mode", mode, &offered)),
+                }
+            }
+            Self::Option { option: id, value } => {
+                let options = settings.each_option();
+                match options.iter().find(|it| it.get_text("id").as_ref() == Some(id)) {
+                    Some(option) => self.option_request(option, value),
+                    None => {
+                        let ids: Vec<_> =
+                            options.iter().filter_map(|it| it.get_text("id")).collect();
+                        Err(self.not_offered("option", id, &ids))
+                    }
+                }
+            }
+        }
+    }
+
+    fn option_request(&self, option: &Json, text: &str) -> Result<(&'static str, Json), RpcError> {
+        let kind = option.get_text("type").filter(|kind| kind == "boolean");
+        let (offered, value) = match kind {
+            Some(_) => (vec!["true".into(), "false".into()], Json::of(&(text == "true"))),
+            None => (offered_values(option), Json::from(text)),
+        };
+        if !offered.iter().any(|it| it == text) {
+            return Err(self.not_offered("value", text, &offered));
+        }
+        Ok((SET_OPTION, object! { "configId": option.get("id"), "type": kind, "value": value }))
+    }
+
+    fn not_offered(&self, noun: &str, given: &str, offered: &[String]) -> RpcError {
+        let why = match offered {
+            [] => format!("the agent has no {noun}s"),
+            _ => format!("the agent has no {noun} `{given}`. It has: {}", offered.join(", ")),
+        };
+        RpcError::invalid_params(why).with_data(object! { "cause": "not_offered", "setting": self })
+    }
+
+    /// Whether a session with these settings has it.
+    pub fn holds(&self, settings: &Settings) -> bool {
+        match self.request(settings) {
+            Ok((SET_MODE, params)) => settings.mode() == params.get_text("modeId"),
+            Ok((_, params)) => !Settings::contradicts(&settings.to_json(), &params),
+            Err(_) => false,
+        }
+    }
+
+    /// Notes it in `settings` as if the agent had granted it, if it is on offer.
+    pub fn assume(&self, settings: &mut Settings) {
+        if let Ok((method, params)) = self.request(settings) {
+            settings.choose(method, &params);
+        }
+    }
+
+    /// Those of `wanted` that no later one replaces.
+    pub fn latest(wanted: &[Self]) -> impl Iterator<Item = &Self> {
+        let is_replaced = |index: usize| {
+            wanted[index + 1..].iter().any(|later| match (&wanted[index], later) {
+                (Self::Mode { .. }, Self::Mode { .. }) => true,
+                (Self::Option { option, .. }, Self::Option { option: other, .. }) => {
+                    option == other
+                }
+                _ => false,
+            })
+        };
+        (0..wanted.len()).filter(move |index| !is_replaced(*index)).map(|index| &wanted[index])
+    }
+}
+
+/// A select option's values, which may stand in groups.
+fn offered_values(option: &Json) -> Vec<String> {
+    let inner = |entry: &Json| entry.get("options").map(|list| list.elements());
+    let entries = inner(option).unwrap_or_default();
+    let values = entries.into_iter().flat_map(|entry| inner(&entry).unwrap_or(vec![entry]));
+    values.filter_map(|value| value.get_text("value")).collect()
+}
+
+/// Brings a session to some [`Setting`]s, one request at a time, since one setting may change what
+/// else is on offer.
+#[derive(Debug)]
+pub struct Adjustment {
+    /// The session's settings, as far as the agent has confirmed them.
+    pub settings: Settings,
+    wanted: Vec<Setting>,
+    /// The first of these is with the agent.
+    remaining: VecDeque<Setting>,
+}
+
+impl Adjustment {
+    /// From `settings` to `wanted`, in that order.
+    pub fn new(settings: Settings, wanted: &[Setting]) -> Self {
+        let mut remaining: VecDeque<_> = wanted.iter().cloned().collect();
+        // A change of model may reset the mode without a word, so the mode is also set last.
+        if let Some(Setting::Option { .. }) = wanted.last() {
+            remaining.extend(wanted.iter().rfind(|it| matches!(it, Setting::Mode { .. })).cloned());
+        }
+        Self { settings, wanted: wanted.to_vec(), remaining }
+    }
+
+    /// The next [request](Setting::request) to send. With `None`, all that was wanted holds.
+    pub fn next_request(&self) -> Result<Option<(&'static str, Json)>, RpcError> {
+        if let Some(setting) = self.remaining.front() {
+            return setting.request(&self.settings).map(Some);
+        }
+        match Setting::latest(&self.wanted).find(|setting| !setting.holds(&self.settings)) {
+            Some(setting) => Err(RpcError::internal(format!("the agent did not keep {setting}"))),
+            None => Ok(None),
+        }
+    }
+
+    /// Takes the agent's response to that request, which had this method and these parameters.
+    pub fn handle_response(
+        &mut self,
+        (method, params): &(&str, Json),
+        response: Result<Json, RpcError>,
+    ) -> Result<(), RpcError> {
+        self.remaining.pop_front();
+        match response {
+            Ok(result) => {
+                self.settings.apply_result(method, params, &result);
+                Ok(())
+            }
+            Err(error) => {
+                let what =
+                    params.get_text("configId").map_or("the mode".into(), |id| format!("`{id}`"));
+                Err(RpcError {
+                    message: format!("could not set {what}: {}", error.message),
+                    ..error
+                })
+            }
+        }
+    }
+}

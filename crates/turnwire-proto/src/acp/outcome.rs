@@ -1,0 +1,40 @@
+//! How a turn really ended, where the agent's result would pass for a success.
+
+use super::quirks;
+use crate::{Json, RawUpdate, RpcError, StopReason, UpdateKind, object};
+
+/// What is known of a running turn, beside its result.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TurnSigns {
+    /// Whether the agent was asked to cancel it.
+    pub is_cancelled: bool,
+    has_failed: bool,
+}
+
+impl TurnSigns {
+    /// Takes the next update of the turn's own session.
+    #[inline]
+    pub fn observe(&mut self, update: &RawUpdate) {
+        if update.kind() == UpdateKind::SessionInfoUpdate
+            && let Some(has_failed) = quirks::codex_has_failed(&update.json())
+        {
+            self.has_failed = has_failed;
+        }
+    }
+
+    /// Why the turn stopped, given the agent's result. A cancelled turn has the reason `cancelled`,
+    /// whatever the agent gives, and one whose model failed is an error.
+    pub fn stop_reason(&self, result: &Json) -> Result<StopReason, RpcError> {
+        if self.is_cancelled {
+            return Ok(StopReason::Cancelled);
+        }
+        if self.has_failed {
+            let error = RpcError::internal("The agent's model failed; its last message says why");
+            return Err(error.with_data(object! { "cause": "model_failed" }));
+        }
+        match result.get_text("stopReason") {
+            Some(name) => Ok(name.as_str().into()),
+            None => Err(RpcError::internal("The agent's response has no stopReason")),
+        }
+    }
+}
