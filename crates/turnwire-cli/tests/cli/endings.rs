@@ -109,3 +109,10 @@ fn a_run_leaves_no_file() {
     assert_eq!(sandbox.cwd().read_dir().unwrap().count(), 0);
     assert!(!sandbox.home().exists());
 }
+
+#[test]
+fn codexs_model_failure_is_status_1_though_it_answers_end_turn() {
+    let status = r#"{"sessionUpdate":"session_info_update","_meta":{"codex":{"threadStatus":{"type":"systemError"}}}}"#;
+    let finished = run(&Agent::new(&format!("update '{status}'; say 400; end")), &[]).exits(1);
+    assert_has(&finished.stderr, "model failed");
+}

@@ -95,7 +95,7 @@ fn a_full_disk_fails_the_turn_with_its_cause_and_keeps_what_was_seen() {
 
     let journal = machine.journal(&session);
     assert!(journal.text().starts_with(&editor.text()));
-    assert_eq!(journal.endings(), ["end_turn", "interrupted"]);
+    assert_eq!(journal.endings(), ["end_turn", "storage"]);
     let mut editor = machine.demo_editor();
     for session in [session, healthy] {
         editor.load(&session);

@@ -3,6 +3,7 @@
 mod crashes;
 mod damage;
 mod editor;
+mod files;
 mod keepers;
 mod limits;
 mod login;

@@ -128,3 +128,32 @@ async fn a_prompts_policy_answers_with_nobody_there() {
         assert_eq!(agent.call(ASK, permission("s1")).await, selected(option));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_decline_waits_neither_for_a_reader_nor_for_a_client_that_left() {
+    let mut world = World::new();
+    let (mut editor, mut agent) = world.session().await;
+    let _reader = world.attached(json!({ "answersOnly": [] })).await;
+    let asked = agent.ask_permission("s1");
+    editor.serve(ASK, cancelled()).await;
+    assert_eq!(agent.result(asked).await, cancelled());
+
+    let other = world.joiner().await;
+    let asked = agent.ask_permission("s1");
+    editor.serve(ASK, cancelled()).await;
+    assert_eq!(agent.story().await, NOTHING);
+    drop(other);
+    assert_eq!(agent.result(asked).await, cancelled());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subagent_does_not_borrow_the_kind_of_its_parents_call() {
+    let mut world = World::new();
+    let (_, mut agent) = world.session().await;
+    let prompt = json!({ "sessionId": "s1", "key": "k", "prompt": [], "approve": "reads" });
+    world.attached(json!({})).await.call("_turnwire/prompt", prompt).await;
+    agent.update("s1", json!({ "sessionUpdate": "subagent_update", "sessionId": "child" }));
+    agent.update("s1", json!({ "sessionUpdate": "tool_call", "toolCallId": "t1", "kind": "read" }));
+    assert_eq!(agent.call(ASK, permission("child")).await, selected("no"));
+    assert_eq!(agent.call(ASK, permission("s1")).await, selected("yes"));
+}

@@ -175,6 +175,14 @@ impl World {
         client
     }
 
+    /// The same, attached to `s1` with these members in its part of `_meta`.
+    pub async fn attached(&self, own: Value) -> Peer {
+        let mut client = self.client().await;
+        client.call("session/resume", with_own(opening("s1"), own)).await;
+        client.drain().await;
+        client
+    }
+
     pub async fn journal(&self, session: &str) -> Vec<Value> {
         self.client().await.journal(session).await
     }
