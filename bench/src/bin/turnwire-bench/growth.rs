@@ -115,7 +115,8 @@ async fn fill(home: &Home, sessions: usize) -> anyhow::Result<()> {
         let title = Some("Fix the failing test".into());
         let summary = Summary { id: format!("{index:036}"), title, ..Summary::default() };
         let (mut writer, prompt) = (Writer::new(0), serde_json::json!([]).into());
-        writer.entry(0, &Entry::TurnStarted(Prompted { turn: Some(1), key: "key".into(), prompt }));
+        let turn = Prompted { turn: Some(1), key: "key".into(), is_behind_others: false, prompt };
+        writer.entry(0, &Entry::TurnStarted(turn));
         store.create(summary).await?.append(writer.take(), None).await
     };
     Ok(stream::iter(0..sessions).map(create).buffer_unordered(8).try_collect().await?)

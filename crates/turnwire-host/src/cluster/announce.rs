@@ -1,18 +1,22 @@
 //! What a node writes to the bucket: itself, its sessions and its revocations.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 use turnwire::{RpcError, durable::wire::State};
 
 use super::{
     Announcement, BusError, Shared,
-    view::{self, Entry},
+    view::{self, Entry, SessionDigest},
 };
 use crate::{
     gateway::Operation,
     host::Sessions,
-    journal::{Stored, Summary, digest},
+    journal::{Stored, Summary},
 };
 
 pub(super) const BEAT: Duration = Duration::from_secs(2);
@@ -28,6 +32,14 @@ pub(super) struct Own {
     pub beat: u64,
     /// Whether the mirrors that were whole must be checked again.
     pub doubts_mirrors: bool,
+    /// Whether all entries must be checked at the next glance.
+    pub doubts_entries: bool,
+    /// Digests of the names that it is giving to new sessions.
+    pub claims: BTreeSet<String>,
+    /// The receipts that had no session at the last scan.
+    pub deleted: HashSet<SessionDigest>,
+    /// Sessions that changed unobserved, and so may have been deleted and made again under one id.
+    pub perhaps_remade: HashSet<String>,
     places: u32,
 }
 
@@ -75,10 +87,13 @@ impl Shared {
     }
 
     pub(super) async fn announce(&self) -> Result<(), BusError> {
-        let (options, (load, beat)) = (&self.options, {
+        // An older announcement that overtook a newer one would withdraw a claim.
+        let _in_order = self.announcing.lock().await;
+        let (options, lost) = (&self.options, self.view.borrow().lost_nodes());
+        let (load, beat, claims) = {
             let own = self.own.lock();
-            (own.load(), own.beat)
-        });
+            (own.load(), own.beat, own.claims.clone())
+        };
         let announcement = Announcement {
             name: options.name.clone(),
             agents: options.agents.keys().cloned().collect(),
@@ -89,6 +104,8 @@ impl Shared {
             home: self.home.clone(),
             key: self.inbox.public_key.clone(),
             beat,
+            claims,
+            lost,
         };
         self.bus.put(view::node_key(&self.id), &announcement).await
     }
@@ -111,7 +128,8 @@ impl Shared {
                 let own = self.own.lock();
                 own.sessions.iter().filter(|(_, it)| it.is_held).map(|(id, _)| id.clone()).collect()
             };
-            if started >= next_scan {
+            let doubts_entries = std::mem::take(&mut self.own.lock().doubts_entries);
+            if doubts_entries || started >= next_scan {
                 due = self.scan().await.unwrap_or(due);
                 next_scan = started + started.elapsed() * SCAN_SHARE;
             }
@@ -125,18 +143,32 @@ impl Shared {
         }
     }
 
-    /// The sessions whose entries are out of date.
-    async fn scan(&self) -> Result<Vec<String>, RpcError> {
+    /// The sessions whose entries or receipts are out of date. It also notes the deleted ones.
+    async fn scan(&self) -> Result<Vec<String>, BusError> {
+        // Receipts are read first, so that a session that is made meanwhile does not look deleted.
+        let mut receipts = self.receipts.all()?;
         let listed = self.options.host.answer(Operation::List).await?;
         let listed: HashMap<_, _> =
             listed.into_iter().map(|it| (it.summary.id.clone(), it)).collect();
         let (view, mut own) = (self.view.borrow(), self.own.lock());
-        let changed = listed.iter().filter(|(id, it)| view.session(id) != Some(&self.entry(it)));
+        let mut due = Vec::new();
+        for (id, stored) in &listed {
+            let has_receipt = receipts.remove(&SessionDigest::of(id));
+            let has_changed = view.session(id) != Some(&self.entry(stored));
+            if has_changed || !has_receipt {
+                due.push(id.clone());
+            }
+            if has_changed && has_receipt && !own.sessions.contains_key(id) {
+                own.perhaps_remade.insert(id.clone());
+            }
+        }
+        // A session that is too damaged to give its id is listed under that id's digest.
+        receipts.retain(|receipt| !listed.contains_key(receipt.as_str()));
+        own.deleted = receipts;
         let entered =
             view.sessions.values().filter(|it| it.home == self.home && !it.owner.is_empty());
         let known = entered.map(|it| &it.stored.summary.id).chain(own.sessions.keys());
-        let gone = known.filter(|id| !listed.contains_key(*id));
-        let due = changed.map(|(id, _)| id).chain(gone).cloned().collect();
+        due.extend(known.filter(|id| !listed.contains_key(*id)).cloned());
         own.sessions.extend(listed);
         Ok(due)
     }
@@ -154,21 +186,23 @@ impl Shared {
         if entered.as_ref().is_some_and(|it| it.home != self.home) {
             return Ok(());
         }
-        let (key, receipt) = (view::session_key(session), self.receipts.join(digest(&[session])));
+        let digest = SessionDigest::of(session);
+        let (key, has_receipt) = (view::session_key(&digest), self.receipts.has(&digest));
         match (wanted, entered) {
-            (Some(wanted), entered) if entered.as_ref() != Some(&wanted) => {
-                let was_entered = std::fs::File::create_new(receipt).is_err();
-                self.bus.put(key, &wanted).await?;
-                self.own.lock().doubts_mirrors |= was_entered && entered.is_none();
+            (Some(wanted), entered) => {
+                if !has_receipt {
+                    self.receipts.add(&digest);
+                }
+                if entered.as_ref() != Some(&wanted) {
+                    self.bus.put(key, &wanted).await?;
+                    let was_lost = has_receipt && entered.is_none_or(|it| it.is_remembered);
+                    self.own.lock().doubts_mirrors |= was_lost;
+                }
             }
-            (None, _) if receipt.exists() => {
-                self.bus.remove_session(session).await?;
-                // While the view still has the entry, that must not look like the next case.
-                self.catch_up().await?;
-                _ = std::fs::remove_file(receipt);
-            }
+            // The receipt stays for `finish_deletions`, since the mirror may still be written to.
+            (None, _) if has_receipt => self.bus.remove_session(&digest).await?,
             // This folder never had it, so it is an old backup or a copy. The mirror may be all there is.
-            (None, Some(entry)) => {
+            (None, Some(entry)) if !entry.is_remembered => {
                 self.bus.put(key, &Entry { owner: String::new(), ..entry }).await?
             }
             _ => {}
@@ -180,6 +214,6 @@ impl Shared {
         let summary = Summary { keeper: None, agent_process: None, ..stored.summary.clone() };
         let node = Some(self.options.name.clone());
         let stored = Stored { summary, node, error: None, ..stored.clone() };
-        Entry { owner: self.id.clone(), home: self.home.clone(), stored }
+        Entry { owner: self.id.clone(), home: self.home.clone(), stored, is_remembered: false }
     }
 }

@@ -14,7 +14,8 @@ use turnwire::remote::jetstream::{
 
 use super::{
     ClusterKey, Member,
-    view::{self, View},
+    roll_call::RollCall,
+    view::{self, SessionDigest, View},
 };
 
 const DIRECTORY: &str = "TURNWIRE";
@@ -101,9 +102,20 @@ impl Bus {
         Self::try_open(self.client.clone(), self.key.clone(), self.replicas).await.map(drop)
     }
 
-    /// The cluster's nodes, by name. Whether one is lost is judged by this machine's clock.
+    /// The bucket as it is now, with certainty about the nodes that `select` picks.
+    async fn survey(&self, select: impl Fn(&Member) -> bool) -> Result<View, BusError> {
+        let mut roll_call = RollCall::start(self).await?;
+        if roll_call.view.nodes.is_empty() && roll_call.hears_strangers().await? {
+            return Err(view::OTHER_KEY.into());
+        }
+        roll_call.call_members(select).await?;
+        Ok(roll_call.view)
+    }
+
+    /// The cluster's nodes, by name. It takes up to ten seconds if one is silent, and no other node
+    /// has found it lost yet.
     pub async fn nodes(&self) -> Result<Vec<Member>, BusError> {
-        let mut nodes: Vec<_> = View::read(self).await?.nodes.into_values().collect();
+        let mut nodes: Vec<_> = self.survey(|_| true).await?.nodes.into_values().collect();
         nodes.sort_by(|one, other| one.node.name.cmp(&other.node.name));
         Ok(nodes)
     }
@@ -111,7 +123,7 @@ impl Bus {
     /// Removes the lost nodes of this name, and the entries and mirrors of the unreachable sessions
     /// that were theirs. It says how many sessions that were. A node that returns brings them back.
     pub async fn forget(&self, name: &str) -> Result<usize, BusError> {
-        let view = View::read(self).await?;
+        let view = self.survey(|member| member.node.name == name).await?;
         let nodes: Vec<_> =
             view.nodes.values().filter(|it| it.node.name == name && it.is_lost()).collect();
         let sessions = view.sessions.values().map(|entry| view.describe(entry));
@@ -124,7 +136,7 @@ impl Bus {
             .into());
         }
         for session in &sessions {
-            self.remove_session(&session.summary.id).await?;
+            self.remove_session(&SessionDigest::of(&session.summary.id)).await?;
         }
         for node in nodes {
             self.directory.delete(view::node_key(&node.id)).await?;
@@ -133,7 +145,7 @@ impl Bus {
     }
 
     /// The entry goes last, so that a failure leaves a reason to try again.
-    pub(super) async fn remove_session(&self, session: &str) -> Result<(), BusError> {
+    pub(super) async fn remove_session(&self, session: &SessionDigest) -> Result<(), BusError> {
         self.purge_mirror(session).await?;
         Ok(self.directory.delete(view::session_key(session)).await?)
     }

@@ -18,10 +18,10 @@ use turnwire::{
     },
 };
 
-use super::{Bus, BusError, Shared, announce::GLANCE};
+use super::{Bus, BusError, Shared, announce::GLANCE, view::SessionDigest};
 use crate::{
     host::Sessions,
-    journal::{Journal, Segment, Stored, digest},
+    journal::{Journal, Segment, Stored},
     keeper::{COPY, Introduction},
 };
 
@@ -73,14 +73,16 @@ enum Progress {
     },
 }
 
-fn subject(session: &str) -> String {
-    format!("turnwire.mirror.{}", digest(&[session]))
+fn subject(session: &SessionDigest) -> String {
+    format!("turnwire.mirror.{}", session.as_str())
 }
 
 impl Shared {
     pub(super) async fn mirror_sessions(self: Arc<Self>) {
         let mut progress = HashMap::<String, Progress>::new();
         loop {
+            // What fails is found again by the next scan.
+            _ = self.finish_deletions().await;
             let copying = self.due_for_mirror(&mut progress).into_iter().map(|stored| {
                 let node = self.clone();
                 async move { (node.mirror(&stored).await, stored) }
@@ -130,24 +132,24 @@ impl Shared {
     async fn mirror(&self, stored: &Stored) -> Result<bool, BusError> {
         let (session, host) = (&stored.summary.id, &self.options.host);
         let end = self.bus.mirror_end(session).await?;
-        // Without a keeper, the summary's count is exact.
-        if stored.summary.keeper.is_none() && end.next == stored.summary.records + 1 {
+        // Without a keeper, the summary's count is exact. Only a keeper can tell whether it counts
+        // the same journal.
+        let is_as_long = stored.summary.keeper.is_none() && end.next == stored.summary.records + 1;
+        if is_as_long && !self.own.lock().perhaps_remade.contains(session) {
             return Ok(true);
         }
         let reader =
             Introduction { version: wire::VERSION, is_restricted: true, ..Introduction::default() };
         let mut keeper = host.link(Some(session), &reader).await?;
-        let copied = self.bus.extend_mirror(session, end, &mut keeper).await;
-        if host.store().get(session).await?.is_none() {
-            self.bus.purge_mirror(session).await?;
-        }
-        copied
+        let is_whole = self.bus.extend_mirror(session, end, &mut keeper).await?;
+        self.own.lock().perhaps_remade.remove(session);
+        Ok(is_whole)
     }
 }
 
 impl Bus {
     async fn mirror_end(&self, session: &str) -> Result<End, BusError> {
-        let subject = subject(session);
+        let subject = subject(&SessionDigest::of(session));
         let last =
             self.open_part(&subject, self.mirror.get_last_raw_message_by_subject(&subject).await)?;
         let Some((part, message)) = last else {
@@ -164,22 +166,22 @@ impl Bus {
         keeper: &mut Transport,
     ) -> Result<bool, BusError> {
         let size = self.client.max_payload().saturating_sub(HEADER_BYTES).clamp(1, MAX_PART_BYTES);
-        let deadline = Instant::now() + ROUND;
+        let (digest, deadline) = (SessionDigest::of(session), Instant::now() + ROUND);
         while Instant::now() < deadline {
             let (run, about) = read_run(keeper, session, end.next).await?;
             let (journal, next): (String, u64) = (about.field("journal")?, about.field("next")?);
             // A session that was made again, or put back from a backup, starts over.
             if next < end.next || end.journal.as_ref().is_some_and(|it| *it != journal) {
-                return self.purge_mirror(session).await.map(|()| false);
+                return self.purge_mirror(&digest).await.map(|()| false);
             } else if run.is_empty() {
                 return Ok(true);
             }
             for (index, bytes) in run.as_bytes().chunks(size).enumerate() {
                 let is_last = (index + 1) * size >= run.len();
                 let part = Part { journal: journal.clone(), from: end.next, next, index, is_last };
-                let message = self.seal_part(session, &part, bytes.to_vec());
+                let message = self.seal_part(&digest, &part, bytes.to_vec());
                 let message = message.expected_last_subject_sequence(end.sequence);
-                let sent = self.context.send_publish(subject(session), message).await?;
+                let sent = self.context.send_publish(subject(&digest), message).await?;
                 end.sequence = sent.await?.sequence;
             }
             end.next = next;
@@ -193,7 +195,7 @@ impl Bus {
 
     /// By an empty part that replaces all others. After a restart, NATS before 2.9.18 may replay the
     /// purge of one subject as that of the whole stream.
-    pub(super) async fn purge_mirror(&self, session: &str) -> Result<(), BusError> {
+    pub(super) async fn purge_mirror(&self, session: &SessionDigest) -> Result<(), BusError> {
         let message = self.seal_part(session, &Part::EMPTY, Vec::new());
         let sent =
             self.context.send_publish(subject(session), message.header("Nats-Rollup", "sub"));
@@ -203,7 +205,7 @@ impl Bus {
     /// Appends a session's mirror to an empty journal, up to the first part that is out of place, and
     /// gives its last offset.
     pub(super) async fn download(&self, session: &str, to: &dyn Journal) -> Result<u64, BusError> {
-        let (subject, mut sequence, mut head) = (subject(session), 0, 0);
+        let (subject, mut sequence, mut head) = (subject(&SessionDigest::of(session)), 0, 0);
         let (mut run, mut segments, mut bytes) = (Vec::new(), Vec::new(), 0);
         let mut previous = None::<Part>;
         while let Some((part, message)) = self.open_part(
@@ -233,7 +235,7 @@ impl Bus {
         Ok(head)
     }
 
-    fn seal_part(&self, session: &str, part: &Part, bytes: Vec<u8>) -> PublishMessage {
+    fn seal_part(&self, session: &SessionDigest, part: &Part, bytes: Vec<u8>) -> PublishMessage {
         let header = Json::of(part);
         let sealed = self.key.secret_of(&subject(session)).seal(header.as_str(), bytes);
         PublishMessage::build().payload(sealed.into()).header(HEADER, header.as_str())

@@ -10,7 +10,10 @@ mod bus;
 mod call;
 mod key;
 mod mirror;
+mod names;
+mod receipts;
 mod relay;
+mod roll_call;
 mod route;
 mod service;
 mod stand_in;
@@ -36,6 +39,7 @@ use crate::{
 };
 pub use bus::{Bus, BusError};
 pub use key::ClusterKey;
+use roll_call::RollCall;
 pub use view::{Announcement, Member};
 
 /// What a node is, and what it offers.
@@ -71,10 +75,11 @@ struct Shared {
     /// Tells this machine from another that had its name.
     home: String,
     id: String,
-    /// Has a file for each session that it has entered in the directory.
-    receipts: PathBuf,
+    receipts: receipts::Receipts,
     view: watch::Sender<view::View>,
     own: Mutex<announce::Own>,
+    /// Serialises its announcements.
+    announcing: tokio::sync::Mutex<()>,
     inbox: call::Inbox,
     copies: stand_in::Copies,
     left: CancellationToken,
@@ -97,17 +102,19 @@ impl Node {
         let shared = Arc::new(Shared {
             id: digest(&[&options.name, &home]),
             copies: stand_in::Copies::new(folder.join("copies"))?,
-            receipts: private_folder(&folder.join("entered"))?,
+            receipts: receipts::Receipts::open(folder.join("entered"))?,
             options,
             bus,
             home,
             view: watch::Sender::default(),
             own: Mutex::default(),
+            announcing: tokio::sync::Mutex::default(),
             inbox: call::Inbox::new()?,
             left,
             _lock: lock,
         });
-        // First, since the others' silence is measured up to the latest announcement.
+        _ = shared.recall_losses().await;
+        // It announces itself before it checks its name, so that two newcomers see each other.
         _ = shared.announce().await;
         shared.spawn(shared.clone().beat());
         shared.spawn(shared.clone().follow());
@@ -127,30 +134,53 @@ impl Shared {
         tokio::spawn(self.left.clone().run_until_cancelled_owned(work));
     }
 
+    /// Leaves the cluster again, unless this node may be in it.
     async fn check_identity(&self) -> Result<(), BusError> {
-        let (name, folder) = (&self.options.name, self.options.state.join("cluster"));
-        let clash = |Member { node, id, .. }: &Member| match () {
-            _ if *id == self.id => None,
-            _ if node.name == *name => {
-                Some(format!("it already has a node named `{name}`; choose another name"))
-            }
-            _ if node.home == self.home => Some(format!(
-                "`{}` had this state folder within the last ten seconds. If this is a copy of it, remove {}",
-                node.name,
-                folder.display()
-            )),
-            _ => None,
+        let checked = self.check_for_clashes().await;
+        if checked.is_err() {
+            self.left.cancel();
+            self.bus.directory.delete(view::node_key(&self.id)).await?;
+        }
+        checked
+    }
+
+    async fn check_for_clashes(&self) -> Result<(), BusError> {
+        let name = &self.options.name;
+        let is_other = |member: &Member| member.id != self.id;
+        let clashes = |member: &Member| {
+            is_other(member) && (member.node.name == *name || member.node.home == self.home)
         };
-        let why = {
+        let is_beyond_doubt = {
             let view = self.view.borrow();
-            let is_alone = view.live().all(|it| it.id == self.id);
-            let is_outsider = is_alone && view.has_strangers(view.latest_announcement());
-            view.live().find_map(clash).or_else(|| is_outsider.then(|| view::OTHER_KEY.into()))
+            view.strangers.is_empty() && !view.nodes.values().any(clashes)
         };
-        let Some(why) = why else { return Ok(()) };
-        self.left.cancel();
-        self.bus.directory.delete(view::node_key(&self.id)).await?;
-        Err(why.into())
+        if is_beyond_doubt {
+            return Ok(());
+        }
+        let mut roll_call = RollCall::start(&self.bus).await?;
+        if let Some(id) = roll_call.call_members(clashes).await?.first()
+            && let Some(Member { node, .. }) = roll_call.view.nodes.get(id)
+        {
+            if node.name == *name {
+                return Err(
+                    format!("it already has a node named `{name}`; choose another name").into()
+                );
+            }
+            return Err(format!(
+                "the live node `{}` has this state folder. If this is a copy of it, remove {}",
+                node.name,
+                self.options.state.join("cluster").display()
+            )
+            .into());
+        }
+        let has_strangers = !roll_call.view.strangers.is_empty();
+        if has_strangers
+            && roll_call.call_members(is_other).await?.is_empty()
+            && roll_call.hears_strangers().await?
+        {
+            return Err(view::OTHER_KEY.into());
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use turnwire::{
     CloseReason, RpcError, Transport,
     durable::wire,
-    proto::Message,
+    proto::{Id, Message},
     transport::{FrameReader, Outbox},
 };
 
@@ -19,6 +19,14 @@ pub(super) enum Verdict {
 pub(super) trait Rules: Send + Sync {
     /// What becomes of a message from the gateway.
     fn judge(&self, message: &Message) -> Verdict;
+
+    /// Runs before a message that has passed goes to the keeper, and may still refuse it.
+    fn prepare(&self, _message: &Message) -> impl Future<Output = Result<(), RpcError>> + Send {
+        async { Ok(()) }
+    }
+
+    /// The keeper has answered this request.
+    fn answered(&self, _request: &Id) {}
 
     /// Runs before the gateway is told that an attachment has begun, or has caught up.
     fn attached(&self, _session: &str, _has_caught_up: bool) -> impl Future<Output = ()> + Send {
@@ -52,7 +60,13 @@ async fn pass_up(
         gateway.read(&mut frames).await?;
         for frame in frames.drain(..) {
             let Ok(message) = Message::parse_with_depth(frame, wire::MAX_DEPTH) else { continue };
-            match (rules.judge(&message), &message) {
+            let mut verdict = rules.judge(&message);
+            if let Verdict::Pass = verdict
+                && let Err(error) = rules.prepare(&message).await
+            {
+                verdict = Verdict::Refuse(error);
+            }
+            match (verdict, &message) {
                 (Verdict::Pass, _) => to_keeper.send(|batch| batch.message(&message)).await?,
                 (Verdict::Refuse(error), Message::Request { id, .. }) => {
                     to_gateway.send(|batch| batch.response(id, &Err(error))).await?;
@@ -72,11 +86,16 @@ async fn pass_down(
     loop {
         keeper.read(&mut frames).await?;
         for frame in frames.iter().filter(|frame| !frame.starts_as_update()) {
-            if let Ok(Message::Notification { method, params }) = Message::parse(frame.clone())
-                && [wire::ATTACHED, wire::CAUGHT_UP].contains(&method.as_str())
-                && let Some(session) = params.get_text("sessionId")
-            {
-                rules.attached(&session, method == wire::CAUGHT_UP).await;
+            match Message::parse_with_depth(frame.clone(), wire::MAX_DEPTH) {
+                Ok(Message::Notification { method, params }) => {
+                    if [wire::ATTACHED, wire::CAUGHT_UP].contains(&method.as_str())
+                        && let Some(session) = params.get_text("sessionId")
+                    {
+                        rules.attached(&session, method == wire::CAUGHT_UP).await;
+                    }
+                }
+                Ok(Message::Response { id, .. }) => rules.answered(&id),
+                _ => {}
             }
         }
         to_gateway.send(|batch| frames.drain(..).for_each(|frame| batch.push(&frame))).await?;

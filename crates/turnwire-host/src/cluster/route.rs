@@ -9,6 +9,7 @@ use turnwire::{Json, RpcError, Transport, durable::wire::FindParams, remote::jet
 use super::{
     Member, Node, Shared,
     call::{Call, LinkWish, Wish},
+    names::check_for_twins,
     relay::relay,
     view::{Entry, PATIENCE, PAUSE, bus_is_down},
 };
@@ -46,7 +47,7 @@ impl Node {
 }
 
 impl Shared {
-    fn is_elsewhere(&self, entry: &Entry) -> bool {
+    pub(super) fn is_elsewhere(&self, entry: &Entry) -> bool {
         entry.home != self.home || entry.owner.is_empty()
     }
 
@@ -106,7 +107,14 @@ impl Sessions for Route {
                 _ = timeout(LISTING_PATIENCE, self.node.catch_up()).await;
                 return self.list().await;
             }
-            Operation::Find(wanted) => return self.find(wanted).await,
+            Operation::Find(wanted) => {
+                let found = self.find(wanted).await?;
+                // A token for one session must not hear of another. The gateway picks its own.
+                if !self.node.check_token(&self.token)?.access().is_restricted() {
+                    check_for_twins(&found)?;
+                }
+                return Ok(found);
+            }
             Operation::Stop(session, _)
             | Operation::Delete(session)
             | Operation::Expire(session, _) => session,

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use turnwire::{
     Json, RpcError, Transport,
     durable::wire,
-    proto::Message,
+    proto::{Id, Message},
     remote::jetstream::{Address, LinkEnd, async_nats::Subscriber},
 };
 
@@ -16,6 +16,7 @@ use super::{
     Node, Shared,
     announce::Place,
     call::{self, Call, LinkWish, Wish},
+    names::PendingNames,
     relay::{Rules, Verdict, relay},
     view,
 };
@@ -36,6 +37,7 @@ pub(super) struct Guard {
     node: Arc<Shared>,
     claims: Claims,
     place: parking_lot::Mutex<Option<Place>>,
+    names: PendingNames,
 }
 
 /// A link that starts once its caller has been answered.
@@ -164,8 +166,13 @@ impl Shared {
             launch,
             ..visitor.introduction()
         };
-        let keeper = sessions.link(wish.session.as_deref(), &introduction).await?;
-        Ok((keeper, Guard { node: self.clone(), claims, place: place.into() }))
+        let keeper = sessions.link(wish.session.as_deref(), &introduction).await;
+        if let (Err(_), Some(session)) = (&keeper, &wish.session) {
+            // A local command may just have deleted it. Its name must be free when the client retries.
+            _ = self.publish(session).await;
+        }
+        let names = PendingNames::default();
+        Ok((keeper?, Guard { node: self.clone(), claims, place: place.into(), names }))
     }
 }
 
@@ -209,6 +216,14 @@ impl Rules for Guard {
             Message::Notification { method, .. } if !access.may_notify(method) => Verdict::Drop,
             _ => Verdict::Pass,
         }
+    }
+
+    async fn prepare(&self, message: &Message) -> Result<(), RpcError> {
+        self.names.claim(&self.node, message).await
+    }
+
+    fn answered(&self, request: &Id) {
+        self.names.release(request);
     }
 
     /// Every node can find a session by the time that its client learns of it. Once that has caught

@@ -74,6 +74,12 @@ impl Machine {
         self.process.take().unwrap().kill().await.unwrap();
     }
 
+    /// Sends `serve` the signal of this name.
+    pub async fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.pid());
+        output_of(Command::new("sh").args(["-c", &kill])).await;
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.as_ref().and_then(Child::id).unwrap()
     }

@@ -1,10 +1,13 @@
 //! Clusters on real `nats-server` processes.
 
 mod carrier;
+mod deletions;
 mod failures;
 mod guests;
+mod liveness;
 mod logins;
 mod machine;
+mod names;
 mod placement;
 mod security;
 
