@@ -2,17 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::log::{Fact, Line};
-
-/// The time and the named parts of each fact that fits the pattern.
-macro_rules! facts {
-    ($lines:expr, $pattern:pat $(if $guard:expr)? => $parts:expr) => {
-        $lines.iter().filter_map(|line| match &line.fact {
-            $pattern $(if $guard)? => Some((line.at, $parts)),
-            _ => None,
-        })
-    };
-}
+use super::log::{Fact, Line, facts};
+use crate::support::Value;
 
 /// Every broken promise.
 pub fn violations(lines: &[Line]) -> Vec<String> {
@@ -61,7 +52,9 @@ fn prompts(lines: &[&Line], found: &mut Vec<String>) {
         };
         let is_cancelled = answer["stopReason"] == "cancelled";
         let mut endings = facts!(lines, Fact::Ended { prompt, result } if prompt == name => result);
-        if !endings.next().map_or(is_cancelled, |(_, own)| own == answer) {
+        // A cancel may cross the agent's result, and then replaces its stop reason.
+        let fits = |own: &Value| own == answer || (is_cancelled && own["_meta"] == answer["_meta"]);
+        if !endings.next().map_or(is_cancelled, |(_, own)| fits(own)) {
             found.push(format!("{name} was answered with {answer}"));
         }
         if is_cancelled && !was_cancel_meant(lines, name) {
@@ -100,7 +93,9 @@ fn questions(lines: &[&Line], found: &mut Vec<String>) {
     }
 }
 
-fn repeated<T: Ord + Copy>(facts: impl Iterator<Item = (Duration, T)>) -> impl Iterator<Item = T> {
+pub fn repeated<T: Ord + Copy>(
+    facts: impl Iterator<Item = (Duration, T)>,
+) -> impl Iterator<Item = T> {
     let mut seen = BTreeSet::new();
     facts.map(|(_, it)| it).filter(move |it| !seen.insert(*it))
 }

@@ -1,10 +1,11 @@
-//! All that agents and editors did and saw in one run, in order.
+//! All that agents and clients did and saw in one run, in order.
 
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::setup::Setup;
 use crate::support::Value;
 
 /// Prompts, updates and questions are known by their texts, which are unique.
@@ -28,6 +29,21 @@ pub enum Fact {
     Ended {
         prompt: String,
         result: Value,
+    },
+    /// What a turn has as it starts, and after each request that could change that.
+    Worked {
+        prompt: String,
+        setup: Setup,
+    },
+    Resumed,
+    Refused {
+        method: String,
+    },
+    /// In a turn, the agent wrote to a session that failed to open.
+    Strayed,
+    /// The agent was told to close the session, which means that the host has deleted it.
+    ClosedDuring {
+        prompt: String,
     },
 
     Opened {
@@ -66,6 +82,21 @@ pub enum Fact {
         editor: usize,
         by: String,
     },
+
+    /// A command is known by its index in the plan.
+    Began {
+        command: usize,
+    },
+    /// The host has said that the command's prompt is on disk.
+    Accepted {
+        command: usize,
+    },
+    /// With its result or error, and what it read of the session from the start.
+    Finished {
+        command: usize,
+        outcome: Result<Value, Value>,
+        view: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +105,17 @@ pub struct Line {
     pub session: String,
     pub fact: Fact,
 }
+
+/// The time and the named parts of each fact that fits the pattern.
+macro_rules! facts {
+    ($lines:expr, $pattern:pat $(if $guard:expr)? => $parts:expr) => {
+        $lines.iter().filter_map(|line| match &line.fact {
+            $pattern $(if $guard)? => Some((line.at, $parts)),
+            _ => None,
+        })
+    };
+}
+pub(super) use facts;
 
 #[derive(Clone)]
 pub struct Log {
@@ -93,6 +135,10 @@ impl Log {
     pub fn take(&self) -> Vec<Line> {
         std::mem::take(&mut self.lines.lock())
     }
+}
+
+pub fn print(lines: &[Line]) {
+    lines.iter().for_each(|it| println!("{:?} {} {:?}", it.at, it.session, it.fact));
 }
 
 pub fn text(value: &Value) -> String {

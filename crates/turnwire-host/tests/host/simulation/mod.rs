@@ -1,10 +1,15 @@
 //! Editors, resumers, a host and its agents on virtual time, over networks that misbehave.
+//!
+//! [`commands`] plays the same agent and networks against clients of the extension.
 
 mod agent;
 mod check;
+mod commands;
 mod editor;
 mod log;
 mod plan;
+mod setup;
+mod tricks;
 
 use std::{ops::Range, panic::catch_unwind, sync::Arc, time::Duration};
 
@@ -15,7 +20,6 @@ use turnwire::durable::wire;
 use turnwire_host::journal::Memory;
 
 use crate::support::{network::*, *};
-use agent::Agent;
 use editor::{Editor, Team};
 use log::{Line, Log};
 use plan::Plan;
@@ -32,15 +36,9 @@ struct Run {
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn simulate(plan: &Plan) -> Run {
-    let World { host, mut agents, .. } = World::on(Memory::default());
+    let World { host, agents, .. } = World::on(Memory::default());
     let (log, mut rng) = (Log::new(), Rng::with_seed(plan.seed).fork());
-    let (agents_log, mut agents_rng) = (log.clone(), rng.fork());
-    tokio::spawn(async move {
-        for number in 0.. {
-            let Some(started) = agents.recv().await else { return };
-            tokio::spawn(Agent::run(started.peer, agents_log.clone(), agents_rng.fork(), number));
-        }
-    });
+    tokio::spawn(agent::play_all(agents, log.clone(), rng.fork()));
     let team = Arc::new(Mutex::new(Team { working: plan.editors.len(), ..Team::default() }));
     let networks: Vec<_> = plan.editors.iter().map(|_| Network::new(&host, rng.u64(..))).collect();
     let editors = networks.iter().enumerate().map(|(number, network)| {
@@ -63,7 +61,7 @@ fn verify(name: &str, plan: &Plan) -> Run {
     let violations = check::violations(&run.lines);
     if !violations.is_empty() {
         plan.editors.iter().for_each(|script| println!("{script:?}"));
-        run.lines.iter().for_each(|it| println!("{:?} {} {:?}", it.at, it.session, it.fact));
+        log::print(&run.lines);
         panic!("{name}: {violations:#?}");
     }
     run

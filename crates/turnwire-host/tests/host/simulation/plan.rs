@@ -25,7 +25,7 @@ pub struct Script {
 pub enum Action {
     New,
     Load,
-    /// With the agent's steps: `s` says something, `q` asks permission, `w` waits for a cancel.
+    /// With the [agent's steps](super::agent).
     Prompt(String),
     Cancel,
 }
@@ -40,7 +40,8 @@ impl Plan {
                 (0..owners.len()).partition(|it| owners[*it] == editor);
             script.actions.extend(own.iter().map(|session| (0, *session, Action::New)));
             script.add_actions(&mut rng, owners.len(), others);
-            script.faults = (0..rng.usize(1..=5)).map(|_| random_fault(&mut rng)).collect();
+            script.faults =
+                (0..rng.usize(1..=5)).map(|_| random_fault(&mut rng, [25, 70])).collect();
         }
         Self { seed, editors, tamper: None }
     }
@@ -88,7 +89,8 @@ impl Script {
     }
 }
 
-fn random_fault(rng: &mut Rng) -> Fault {
+/// A break before one of the first so many frames, up or down.
+pub fn random_fault(rng: &mut Rng, frames: [usize; 2]) -> Fault {
     let delay = Duration::from_millis(rng.u64(100..20_000));
     let effect = match rng.u8(..9) {
         0 | 1 => Break::CUT,
@@ -102,7 +104,7 @@ fn random_fault(rng: &mut Rng) -> Fault {
         6 => Break { fates: [Fate::Late(delay); 2], ..Break::default() },
         _ => Break::straggling(delay),
     };
-    let (direction, frames) = [(UP, 25), (DOWN, 70)][rng.usize(..2)];
+    let direction = [UP, DOWN][rng.usize(..2)];
     let outage = usize::from(rng.u8(..6) == 0);
-    Fault { direction, frame: rng.usize(..frames), effect: Break { outage, ..effect } }
+    Fault { direction, frame: rng.usize(..frames[direction]), effect: Break { outage, ..effect } }
 }
