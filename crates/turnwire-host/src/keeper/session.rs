@@ -43,6 +43,8 @@ pub(super) struct Session {
     /// Calls that wait until the agent has it open.
     pub blocked: Vec<Call>,
     pub queue: VecDeque<Prompt>,
+    /// The keys of the prompts that it has refused, the latest first, and why.
+    pub refusals: VecDeque<(String, RpcError)>,
     pub turn: Option<Turn>,
     /// The agent's ids for the open questions.
     pub question_ids: BTreeMap<u64, Id>,
@@ -91,6 +93,7 @@ impl Session {
             opening: object! {},
             blocked: Vec::new(),
             queue: VecDeque::new(),
+            refusals: VecDeque::new(),
             turn: None,
             question_ids: BTreeMap::new(),
             open_changes: 0,

@@ -18,6 +18,7 @@ use super::{
 };
 
 const MAX_QUEUED: usize = 64;
+const MAX_REFUSALS: usize = 64;
 const MAX_KEY_BYTES: usize = 255;
 
 pub(super) struct Prompt {
@@ -73,10 +74,7 @@ impl Keeper {
                 "A prompt is a list of blocks, with a key of 1 to 255 bytes",
             ));
         }
-        if session.queue.len() >= MAX_QUEUED {
-            return Err(RpcError::internal("64 prompts are waiting in this session"));
-        }
-        session.check_prompt_settings(&params.settings)?;
+        session.admit(&params)?;
         if session.is_busy()
             || !params.settings.is_empty()
             || session.open_changes > 0
@@ -212,6 +210,24 @@ impl Keeper {
 }
 
 impl Session {
+    /// A refused key stays refused, since a copy of its prompt may yet come by a link that its
+    /// sender has given up.
+    fn admit(&mut self, prompt: &PromptParams) -> Result<(), RpcError> {
+        if let Some((_, error)) = self.refusals.iter().find(|(key, _)| *key == prompt.key) {
+            return Err(error.clone());
+        }
+        let verdict = if self.queue.len() >= MAX_QUEUED {
+            Err(RpcError::internal("64 prompts are waiting in this session"))
+        } else {
+            self.check_prompt_settings(&prompt.settings)
+        };
+        if let Err(error) = &verdict {
+            self.refusals.truncate(MAX_REFUSALS - 1);
+            self.refusals.push_front((prompt.key.clone(), error.clone()));
+        }
+        verdict
+    }
+
     /// A change of settings that is still with the agent must not take effect in the middle of a turn.
     fn may_start_turn(&self) -> bool {
         matches!(self.standing, Standing::Open) && self.turn.is_none() && self.open_changes == 0
