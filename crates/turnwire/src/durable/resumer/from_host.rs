@@ -69,7 +69,7 @@ impl Resume {
                 let snapshot: Snapshot = serde_json::from_str(params.as_str())?;
                 let tracked = self.sessions.get_mut(&snapshot.session_id);
                 if let Some(tracked) = tracked.filter(|it| it.attachment == Attachment::Attached) {
-                    tracked.had_prompt |= !snapshot.is_blank;
+                    tracked.had_prompt = !snapshot.is_blank;
                     self.events.push_back(Event::CaughtUp(snapshot));
                 }
             }
@@ -96,10 +96,11 @@ impl Resume {
         let is_first = !std::mem::replace(&mut pending.has_attached, true);
         // From now on, sending it again means attaching, and not making another session.
         pending.session = Some(session.into());
+        let is_new = pending.method == "session/new";
         let tracked = self
             .sessions
             .entry(session.into())
-            .or_insert_with(|| Tracked::new(session, &pending.params));
+            .or_insert_with(|| Tracked::new(session, &pending.params, is_new));
         if tracked.next != from {
             (tracked.next, tracked.turn_updates) = (from, None);
         }

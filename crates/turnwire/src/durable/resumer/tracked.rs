@@ -26,6 +26,7 @@ pub(super) struct Tracked {
     pub journal: Option<String>,
     /// The parameters that opened it: its directories and MCP servers.
     opening: Json,
+    /// A session that was loaded counts as prompted until a snapshot says that it is blank.
     pub had_prompt: bool,
     /// Its `session/set_*` requests, while it has had no prompt.
     chosen: Vec<(String, Json)>,
@@ -34,14 +35,14 @@ pub(super) struct Tracked {
 }
 
 impl Tracked {
-    pub fn new(id: &str, opening: &Json) -> Self {
+    pub fn new(id: &str, opening: &Json, is_new: bool) -> Self {
         Self {
             id: id.into(),
             attachment: Attachment::Attached,
             next: 1,
             journal: None,
             opening: opening.compact(),
-            had_prompt: false,
+            had_prompt: !is_new,
             chosen: Vec::new(),
             turn_updates: None,
         }

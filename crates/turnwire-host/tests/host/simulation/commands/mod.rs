@@ -7,7 +7,7 @@ mod coverage;
 mod plan;
 mod story;
 
-use std::panic::catch_unwind;
+use std::{panic::catch_unwind, time::Duration};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
@@ -18,10 +18,10 @@ use super::{
     log::{self, Line, Log},
     seeds,
 };
-use crate::support::*;
+use crate::support::{network::*, *};
 use client::Client;
 use coverage::Coverage;
-use plan::Plan;
+use plan::{Action, Command, Plan, Prompt};
 use story::Story;
 
 /// Gives the log, and how many links and attempts were given up.
@@ -75,6 +75,27 @@ fn every_seed_keeps_every_promise() {
     // A few seeds that are run again to study a failure cannot play everything.
     if seeds().count() as u64 >= DEFAULT_SEEDS {
         assert_eq!(coverage.missing(), NOTHING, "no seed played these");
+    }
+}
+
+#[test]
+fn a_session_that_is_deleted_while_a_load_is_cut_short_stays_deleted() {
+    let command = |seconds, action, faults| Command {
+        start: Duration::from_secs(seconds),
+        session: 0,
+        action,
+        faults,
+    };
+    for frame in 0..10 {
+        let prompt = Prompt { text: "c0:s".into(), ..Prompt::default() };
+        let fault = Fault { direction: DOWN, frame, effect: Break::frozen(&[UP, DOWN]) };
+        let commands = vec![
+            command(0, Action::Run(prompt), vec![fault]),
+            command(2, Action::Delete, Vec::new()),
+            command(60, Action::Read, Vec::new()),
+        ];
+        let plan = Plan { seed: 0, agents: vec![1], disk_delay: Duration::ZERO, commands };
+        verify(&format!("frame {frame}"), &plan, &mut Coverage::default());
     }
 }
 
