@@ -43,7 +43,7 @@ fn a_wrong_choice_lists_the_valid_ones_and_sends_no_prompt() {
 #[test]
 fn a_mode_may_be_a_grouped_option_and_one_option_may_bring_another() {
     let mode = r#"{"id":"m","name":"M","category":"mode","type":"select","currentValue":"a","options":[{"group":"g","name":"G","options":[{"value":"a","name":"A"}]}]}"#;
-    let later = r#"{"id":"fast","name":"F","type":"boolean","currentValue":false}"#;
+    let later = r#"{"id":"fast","name":"F","type":"boolean","currentValue":true}"#;
     let agent = Agent::new("end")
         .on("new", &format!(r#"reply '{{"sessionId":"s1","configOptions":[{mode}]}}'"#))
         .on("other", &format!(r#"reply '{{"configOptions":[{mode},{later}]}}'"#));

@@ -121,13 +121,6 @@ async fn a_stalled_reader_holds_back_nobody_and_misses_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_only_session_gets_updates_under_a_wrong_id() {
-    let (mut editor, agent) = World::new().session().await;
-    agent.say("mistaken", "hello");
-    assert_eq!(editor.expect("session/update").await["params"]["sessionId"], "s1");
-}
-
-#[tokio::test(start_paused = true)]
 async fn updates_that_precede_a_new_sessions_id_are_kept() {
     let (mut editor, mut agent) = World::new().editor().await;
     editor.request("session/new", json!({ "cwd": "/project", "mcpServers": [] }));

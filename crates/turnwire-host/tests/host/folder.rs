@@ -124,7 +124,8 @@ async fn files_are_private_and_hold_no_secret() {
         ),
     ] {
         let call = editor.request(method, params.clone());
-        assert_eq!(agent.serve(method, json!({ "sessionId": "s1" })).await, params);
+        let result = json!({ "sessionId": "s1", "stopReason": "end_turn" });
+        assert_eq!(agent.serve(method, result).await, params);
         editor.result(call).await;
     }
     assert!(only_session(&root).join("journal.db-wal").exists());

@@ -153,7 +153,8 @@ async fn a_cancel_that_straggles_in_spares_the_next_turn() {
     scene.network.break_now(Break::straggling(Duration::from_secs(10)));
     scene.cancel();
     scene.agent.expect("session/cancel").await;
-    scene.finish().await;
+    scene.agent.end_turn(&scene.turn);
+    assert_eq!(scene.editor.result(scene.prompt).await["stopReason"], "cancelled");
     scene.editor.prompt("s1", "next");
     sleep(NOTICE).await;
     assert_eq!(scene.agent.story().await, ["session/prompt"]);

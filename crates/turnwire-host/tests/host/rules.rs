@@ -42,7 +42,7 @@ fn what_arrives_during_a_commit_forms_the_next_and_is_shown_after_it() {
         keeper.handle_client(1, message(Some(id), "_turnwire/prompt", prompt));
     }
     let (effects, frames) = step(&mut keeper);
-    assert!(matches!(effects[..], [Effect::StartAgent(..)]) && frames.is_empty());
+    assert!(matches!(effects[..], [Effect::StartAgent(..), Effect::Wait(..)]) && frames.is_empty());
     keeper.handle_committed("s1", Ok(()));
     let (effects, frames) = step(&mut keeper);
     assert!(matches!(&effects[..], [Effect::Commit(_, new, _)] if new.len() == 2));
