@@ -103,7 +103,7 @@ impl<'a> Rest<'a> {
 fn line_ends(text: &[u8]) -> impl Iterator<Item = usize> {
     let mut letter = usize::MAX;
     memchr::memchr_iter(b'\\', text).filter_map(move |at| {
-        letter = Some(at + 1).filter(|_| at != letter)?;
+        letter = (at != letter).then_some(at + 1)?;
         match text[letter..] {
             [b'n', ..] => Some(at + 2),
             [b'u', b'0', b'0', b'0', b'a' | b'A', ..] => Some(at + 6),
@@ -180,7 +180,8 @@ fn next_stretch<'a>(
 const STRIDE: usize = 256;
 
 fn common_start(one: &[u8], other: &[u8]) -> usize {
-    let passed = STRIDE * equal_run(one.chunks_exact(STRIDE), other.chunks_exact(STRIDE));
+    let passed = STRIDE
+        * equal_run(one.as_chunks::<STRIDE>().0.iter(), other.as_chunks::<STRIDE>().0.iter());
     passed + equal_run(one[passed..].iter(), other[passed..].iter())
 }
 

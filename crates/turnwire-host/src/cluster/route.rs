@@ -36,7 +36,7 @@ struct Route {
 
 enum Whereabouts {
     Here,
-    At(Member),
+    At(Box<Member>),
     Lost(Box<Stored>),
 }
 
@@ -122,7 +122,7 @@ impl Sessions for Route {
         let (call, deadline) = (self.call(Wish::Ask(operation.clone())), Instant::now() + PATIENCE);
         while Instant::now() < deadline {
             let member = match self.locate(session).await {
-                Ok(Whereabouts::At(member)) => member,
+                Ok(Whereabouts::At(member)) => *member,
                 Ok(Whereabouts::Lost(stored)) => return Err(super::stand_in::unreachable(&stored)),
                 Err(error) if error.code != RpcError::NOT_FOUND => return Err(error),
                 Ok(Whereabouts::Here) | Err(_) => return self.node.answer(operation).await,
@@ -189,7 +189,7 @@ impl Route {
         let entry = view.session(session).filter(|it| self.node.is_elsewhere(it));
         let entry = entry.ok_or_else(|| RpcError::unknown_session(session))?;
         let lost = || Whereabouts::Lost(Box::new(entry.stored.clone()));
-        Ok(view.live_node(&entry.owner).cloned().map_or_else(lost, Whereabouts::At))
+        Ok(view.live_node(&entry.owner).cloned().map(Box::new).map_or_else(lost, Whereabouts::At))
     }
 
     /// `None` if the node could not be reached.

@@ -69,7 +69,7 @@ impl Keeper {
             gates.into_iter().all(|(_, gate)| self.agent.handshake.allows(gate, None))
         });
         let params = object! {
-            "sessionId": Some(&created.agent_session_id).filter(|_| *method != "session/new"),
+            "sessionId": (*method != "session/new").then_some(&created.agent_session_id),
             "cwd": created.cwd,
             "additionalDirectories": directories,
             "systemPrompt": created.system_prompt,
