@@ -2,36 +2,11 @@
 
 use std::ffi::OsString;
 
-use serde::{Deserialize, Serialize};
+pub use turnwire::durable::Launch;
 use turnwire::{Agent, Transport};
 
 /// A process's variables. They travel to a keeper, and are never stored.
 pub type Environment = Vec<(OsString, OsString)>;
-
-/// Which agent to start. It is recorded with each session, so that the agent can be revived.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Launch {
-    /// What the user calls it, if it has a name.
-    pub name: Option<String>,
-    /// The program and its arguments; none for an agent that is embedded in its host.
-    pub command: Vec<String>,
-    /// The directory that it is started in.
-    pub directory: String,
-}
-
-impl Launch {
-    /// Its name, or else its command.
-    pub fn label(&self) -> String {
-        self.name.clone().unwrap_or_else(|| self.command.join(" "))
-    }
-
-    /// The same agent with only its program for a command, since arguments may hold keys.
-    pub fn without_arguments(mut self) -> Self {
-        self.command.truncate(1);
-        self
-    }
-}
 
 /// Starts agents for a keeper.
 pub trait Launcher: Send + Sync + 'static {

@@ -11,11 +11,13 @@
 //! | parse | [`Message`] | a frame into a request, notification, response or update |
 //! | stamp and queue | [`Delivery`] | updates into one ordered stream per turn |
 //!
-//! Start with [`Reassembly`] and [`Delivery`]; both have a worked example.
+//! Start with [`Reassembly`] and [`Delivery`]; both have a worked example. The module [`durable`]
+//! has the rules of sessions that outlive their connections.
 
 mod acp;
 mod decision;
 mod delivery;
+pub mod durable;
 mod frame;
 mod framer;
 mod json;
@@ -25,7 +27,7 @@ mod sequence;
 pub use acp::{
     Adjustment, Answerable, CannotAllow, Gate, Handshake, Judge, METHODS, Method, Notification,
     PermissionChoice, Policy, RawUpdate, Request, Setting, Settings, Side, StopReason, TurnSigns,
-    UpdateKind,
+    UpdateKind, method,
 };
 pub use agent_client_protocol_schema::ProtocolVersion;
 /// ACP's version 1 types. Decoding into them drops what they do not know, so they are a view on a
@@ -39,7 +41,7 @@ pub use delivery::{
 pub use frame::{Batch, Frame};
 pub use framer::{FrameTooLarge, Framer};
 pub use json::{Json, JsonError};
-pub use rpc::{CANCEL_REQUEST, Id, Malformed, Message, RequestTable, RpcError};
+pub use rpc::{Cause, Id, Malformed, Message, RequestTable, RpcError};
 pub use sequence::{
     Envelope, Packet, Reassembly, ReassemblyLimits, ReassemblyOverflow, Released, SendWindow,
 };

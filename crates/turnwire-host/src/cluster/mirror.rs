@@ -22,7 +22,7 @@ use super::{Bus, BusError, Shared, announce::GLANCE, view::SessionDigest};
 use crate::{
     host::Sessions,
     journal::{Journal, Segment, Stored},
-    keeper::{COPY, Introduction},
+    keeper::Introduction,
 };
 
 const HEADER: &str = "Turnwire-Part";
@@ -269,7 +269,7 @@ async fn read_run(
     from: u64,
 ) -> Result<(Batch, Json), BusError> {
     let (mut request, mut run, mut frames) = (Batch::default(), Batch::default(), Vec::new());
-    request.request(&0.into(), COPY, &object! { "sessionId": session, "from": from });
+    request.request(&0.into(), wire::COPY, &object! { "sessionId": session, "from": from });
     keeper.writer.write(&request).await?;
     loop {
         keeper.reader.read(&mut frames).await?;

@@ -30,7 +30,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use turnwire::{RpcError, proto::object};
+use turnwire::{RpcError, proto::Cause};
 
 use crate::{
     Host, Launch,
@@ -186,7 +186,7 @@ impl Shared {
 
 /// The cluster's own failure, which is no agent's.
 fn refusal(message: impl ToString) -> RpcError {
-    RpcError::internal(message).with_data(object! { "cause": "cluster" })
+    RpcError::internal(message).with_cause(Cause::Cluster)
 }
 
 impl std::fmt::Debug for Node {

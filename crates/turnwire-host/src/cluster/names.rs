@@ -11,7 +11,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use turnwire::{
     Json, RpcError,
-    durable::wire::{self, NewSession},
+    durable::{
+        Call,
+        wire::{self, NewSession},
+    },
     proto::{Id, Message},
 };
 
@@ -66,7 +69,7 @@ impl PendingNames {
     /// Claims the name that a request gives to a new session. Any other message needs no claim.
     pub async fn claim(&self, node: &Arc<Shared>, message: &Message) -> Result<(), RpcError> {
         if let Message::Request { id, method, params } = message
-            && matches!(method.as_str(), "session/new" | "session/fork")
+            && Call::parse(method).makes_session()
             && let Some((name, earlier_id)) = wanted_name(params)
         {
             let claim = node.claim(name, earlier_id.as_deref()).await?;

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use tokio::sync::Semaphore;
 use turnwire::{
     Json, RpcError, Transport,
-    durable::wire,
+    durable::{self, wire},
     proto::{Id, Message},
     remote::jetstream::{Address, LinkEnd, async_nats::Subscriber},
 };
@@ -204,16 +204,20 @@ impl Rules for Guard {
         match message {
             // The gateway then places it elsewhere.
             Message::Request { method, .. }
-                if method == "session/new" && super::is_draining(&self.node.options.state) =>
+                if durable::Call::parse(method) == durable::Call::NewSession
+                    && super::is_draining(&self.node.options.state) =>
             {
                 Verdict::Refuse(RpcError::new(wire::TRY_AGAIN, "The node is draining"))
             }
             Message::Request { method, params, .. } => {
-                let checked = access.check(method, params);
-                let checked = checked.and_then(|()| wire::check_child_call(method, params));
+                let checked = access.check(&durable::Call::parse(method), params);
                 checked.map_or_else(Verdict::Refuse, |()| Verdict::Pass)
             }
-            Message::Notification { method, .. } if !access.may_notify(method) => Verdict::Drop,
+            Message::Notification { method, .. }
+                if !access.may_notify(&durable::Call::parse(method)) =>
+            {
+                Verdict::Drop
+            }
             _ => Verdict::Pass,
         }
     }

@@ -13,8 +13,11 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 use turnwire::{
     RpcError, Transport,
-    durable::wire::{self, Position},
-    proto::{Message, object},
+    durable::{
+        Call,
+        wire::{self, Position},
+    },
+    proto::{Cause, Message},
 };
 
 use super::{
@@ -105,13 +108,17 @@ impl Rules for StandIn {
     fn judge(&self, message: &Message) -> Verdict {
         let Message::Request { method, params, .. } = message else { return Verdict::Drop };
         let position: Position = wire::decode_own(params).unwrap_or_default();
-        match method.as_str() {
+        match Call::parse(method) {
             // A client that has seen more than the mirror has waits for the node, as do these two.
-            "session/load" if position.journal.is_some() && position.from > Some(self.head + 1) => {
+            Call::LoadSession
+                if position.journal.is_some() && position.from > Some(self.head + 1) =>
+            {
                 Verdict::Drop
             }
-            wire::CANCEL | wire::ANSWER => Verdict::Drop,
-            "session/load" | "session/resume" | "session/close" | wire::READ if self.head > 0 => {
+            Call::Cancel | Call::Answer => Verdict::Drop,
+            Call::LoadSession | Call::ResumeSession | Call::CloseSession | Call::Read
+                if self.head > 0 =>
+            {
                 Verdict::Pass
             }
             _ => Verdict::Refuse(unreachable(&self.stored)),
@@ -130,7 +137,7 @@ impl Rules for StandIn {
 pub(super) fn unreachable(stored: &Stored) -> RpcError {
     let node = stored.node.as_deref().unwrap_or_default();
     RpcError::internal(format!("This session is on node {node}, which is unreachable"))
-        .with_data(object! { "cause": "unreachable" })
+        .with_cause(Cause::Unreachable)
 }
 
 struct NoAgents;

@@ -1,26 +1,14 @@
 //! What a client may do. Every call passes here, and what is not listed is refused.
 
-use turnwire::{Json, RpcError, durable::wire, proto::CANCEL_REQUEST};
-
-/// The methods that only read.
-const READING: [&str; 8] = [
-    "session/load",
-    "session/resume",
-    "session/close",
-    "session/list",
-    wire::LIST,
-    wire::FIND,
-    wire::READ,
-    wire::RENDER,
-];
-/// What a client that drives one session may do besides.
-const DRIVING: [&str; 5] =
-    [wire::PROMPT, wire::CANCEL, wire::ANSWER, "session/set_mode", "session/set_config_option"];
+use turnwire::{
+    Json, RpcError,
+    durable::{Call, Right, wire},
+};
 
 /// A client's rights.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Access {
-    /// Whether it may prompt and answer, and not only read. That is as strong as a shell.
+    /// Whether it may prompt and answer, and not only read. Such a client can run any command on the host.
     pub may_drive: bool,
     /// The only session that it may reach.
     pub session: Option<String>,
@@ -40,21 +28,27 @@ impl Access {
         self.session.as_deref().is_none_or(|own| own == session)
     }
 
-    pub(crate) fn may_notify(&self, method: &str) -> bool {
-        method == CANCEL_REQUEST || !self.is_restricted()
+    /// The only notification that a restricted client may send withdraws its own request.
+    pub(crate) fn may_notify(&self, call: &Call) -> bool {
+        *call == Call::Withdraw || !self.is_restricted()
     }
 
-    /// A forbidden session looks like an unknown one.
-    pub(crate) fn check(&self, method: &str, params: &Json) -> Result<(), RpcError> {
-        if !self.is_restricted() {
-            return Ok(());
+    /// Checks a request. A forbidden session looks like an unknown one.
+    pub(crate) fn check(&self, call: &Call, params: &Json) -> Result<(), RpcError> {
+        if self.is_restricted() {
+            self.check_restricted(call, params)?;
         }
-        if !(READING.contains(&method) || (self.may_drive && DRIVING.contains(&method))) {
+        call.check_target(params)
+    }
+
+    fn check_restricted(&self, call: &Call, params: &Json) -> Result<(), RpcError> {
+        let right = if self.may_drive { Right::Drive } else { Right::Read };
+        if call.right() > right {
             return Err(not_allowed());
         }
         match wire::session_of(params) {
             Some(session) if !self.reaches(&session) => Err(RpcError::unknown_session(&session)),
-            None if !["session/list", wire::LIST, wire::FIND, wire::RENDER].contains(&method) => {
+            None if !call.is_for_whole_host() => {
                 Err(RpcError::invalid_params("sessionId must be a string"))
             }
             _ => Ok(()),

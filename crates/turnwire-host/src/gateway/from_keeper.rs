@@ -2,65 +2,66 @@
 
 use turnwire::{
     Json, RpcError,
-    durable::wire,
-    proto::{CANCEL_REQUEST, Decision, Frame, Id, Message, Subject, object},
+    durable::{Call, wire},
+    proto::{Decision, Frame, Id, Message, Subject, object},
 };
 
-use super::{Effect, Gateway, Link, LinkId, Operation, Pending, Query, greeting};
-use crate::keeper::AUTHENTICATED;
+use super::{ClientRequest, Effect, Gateway, KeeperLink, LinkId, Operation, greeting};
 
-impl Link {
-    /// The response to an earlier `session/close` may still come, and must not undo this.
-    fn attach(&mut self, session: String, request: Option<Id>) {
-        for earlier in self.pending.iter_mut().take_while(|it| Some(&it.id) != request.as_ref()) {
-            earlier.session.take_if(|it| *it == session && earlier.method == "session/close");
-        }
-        self.attached.insert(session);
-    }
-}
-
+/// Links.
 impl Gateway {
     /// A link is up, or could not be made. "Not found" means that no journal has its session.
     pub fn handle_linked(&mut self, id: LinkId, result: Result<(), RpcError>) {
         let Err(error) = result else {
-            return self.links.get_mut(&id).into_iter().for_each(|link| link.is_up = true);
+            if let Some(link) = self.links.get_mut(&id) {
+                link.is_up = true;
+            }
+            return;
         };
-        for pending in self.forget(id).map(|link| link.pending).unwrap_or_default() {
+        for request in self.unlink(id).pending {
             // The agent may have it from before there was a journal. A resumer's offset is ours.
             let may_be_agents = error.code == RpcError::NOT_FOUND
-                && !pending.method.starts_with("_turnwire/")
-                && wire::own(&pending.params).is_none();
-            match may_be_agents.then(|| self.home()) {
-                Some(Ok(home)) => self.send(home, pending),
-                _ => self.finish(pending, Err(error.clone())),
+                && !request.call.is_own()
+                && wire::own(&request.params).is_none();
+            if may_be_agents && let Ok(home) = self.home() {
+                self.send(home, request);
+            } else {
+                self.finish(request, Err(error.clone()));
             }
         }
     }
 
     /// A keeper's link has closed. The client attaches again, and so finds the next keeper.
     pub fn handle_unlinked(&mut self, id: LinkId) {
-        let Some(link) = self.forget(id) else { return };
+        let link = self.unlink(id);
         for session in &link.attached {
             self.out.notification(wire::DETACHED, &object! { "sessionId": session });
         }
-        let asked: Vec<_> =
-            self.asked.iter().filter(|(_, (from, _))| *from == id).map(|(ours, _)| ours).collect();
-        for ours in asked {
-            self.asked.complete(&ours.into());
-            self.out.notification(CANCEL_REQUEST, &object! { "requestId": ours });
-        }
-        for pending in link.pending {
-            self.finish(pending, Err(RpcError::new(wire::TRY_AGAIN, "The session's keeper ended")));
+        self.withdraw_asked(|link, _| link == id);
+        for request in link.pending {
+            self.finish(request, Err(RpcError::new(wire::TRY_AGAIN, "The session's keeper ended")));
         }
     }
 
-    fn forget(&mut self, id: LinkId) -> Option<Link> {
+    fn unlink(&mut self, id: LinkId) -> KeeperLink {
         self.home.take_if(|home| *home == id);
         self.routes.retain(|_, link| *link != id);
         self.effects.push_back(Effect::Unlink(id));
-        self.links.remove(&id)
+        self.links.remove(&id).unwrap_or_default()
     }
 
+    /// Drops the routes that nothing uses, and the link if that was all of them.
+    fn drop_unused(&mut self, id: LinkId) {
+        let Some(link) = self.links.get(&id) else { return };
+        self.routes.retain(|session, to| *to != id || link.serves(session));
+        if self.home != Some(id) && link.is_unused() {
+            self.handle_unlinked(id);
+        }
+    }
+}
+
+/// Frames.
+impl Gateway {
     /// A keeper has sent a frame.
     #[inline]
     pub fn handle_keeper(&mut self, id: LinkId, frame: Frame) {
@@ -69,94 +70,73 @@ impl Gateway {
             self.telemetry.record(Decision::Emit, Subject::default());
             return self.out.push(&frame);
         }
-        let Ok(message) = Message::parse_with_depth(frame, wire::MAX_DEPTH) else { return };
-        match message {
-            Message::Update(update) => return self.out.push(update.frame()),
-            Message::Request { id: theirs, method, params } => {
-                return self.out.request(&self.asked.open((id, theirs)), &method, &params);
+        match Message::parse_with_depth(frame, wire::MAX_DEPTH) {
+            Ok(Message::Update(update)) => self.out.push(update.frame()),
+            Ok(Message::Request { id: keepers_id, method, params }) => {
+                self.out.request(&self.asked.open((id, keepers_id)), &method, &params);
             }
-            Message::Notification { method, params } if method == CANCEL_REQUEST => {
-                return self.withdraw(id, &params);
+            Ok(Message::Notification { method, params }) => {
+                self.handle_keepers_notification(id, &method, &params);
             }
-            Message::Notification { method, params } => {
-                self.out.notification(&method, &params);
-                match (method.as_str(), || params.get_text("sessionId").unwrap_or_default()) {
-                    (wire::ATTACHED, session) => {
-                        link.attach(session(), params.get("request").and_then(Id::from_json));
-                        self.routes.insert(session(), id);
-                    }
-                    (wire::DETACHED, session) => _ = link.attached.remove(&session()),
-                    _ => return,
+            Ok(Message::Response { id: request, result }) => {
+                if let Some(request) = link.complete(&request) {
+                    self.finish(request, result);
+                    self.drop_unused(id);
                 }
             }
-            Message::Response { id: request, result } => {
-                let Some(index) = link.pending.iter().position(|it| it.id == request) else {
-                    return;
-                };
-                let pending = link.pending.remove(index);
-                if pending.method == "session/close" {
-                    pending.session.iter().for_each(|session| _ = link.attached.remove(session));
-                }
-                self.finish(pending, result);
-            }
-        }
-        self.tidy(id);
-    }
-
-    /// Drops the routes that nothing uses, and the link if that was all of them.
-    fn tidy(&mut self, id: LinkId) {
-        let Some(link) = self.links.get(&id) else { return };
-        let is_used = |session: &String| {
-            link.attached.contains(session)
-                || link.pending.iter().any(|it| it.session.as_ref() == Some(session))
-        };
-        self.routes.retain(|session, to| *to != id || is_used(session));
-        if self.home != Some(id) && link.attached.is_empty() && link.pending.is_empty() {
-            self.handle_unlinked(id);
+            Err(_) => {}
         }
     }
 
-    fn withdraw(&mut self, link: LinkId, params: &Json) {
-        let target = params.get("requestId").and_then(Id::from_json).map(|id| (link, id));
-        let ours = self
-            .asked
-            .iter()
-            .find(|(_, asked)| Some(*asked) == target.as_ref())
-            .map(|(ours, _)| ours);
-        if let Some(ours) = ours {
+    fn handle_keepers_notification(&mut self, id: LinkId, method: &str, params: &Json) {
+        if method == Call::Withdraw.method() {
+            let target = params.get("requestId").and_then(Id::from_json);
+            return self.withdraw_asked(|link, asked| link == id && Some(asked) == target.as_ref());
+        }
+        self.out.notification(method, params);
+        let Some(link) = self.links.get_mut(&id) else { return };
+        let session = || params.get_text("sessionId").unwrap_or_default();
+        match method {
+            wire::ATTACHED => {
+                link.note_attached(session(), params.get("request").and_then(Id::from_json));
+                self.routes.insert(session(), id);
+            }
+            wire::DETACHED => _ = link.attached.remove(&session()),
+            _ => return,
+        }
+        self.drop_unused(id);
+    }
+
+    /// Withdraws the keepers' requests that `select` picks by their links and their own ids.
+    fn withdraw_asked(&mut self, select: impl Fn(LinkId, &Id) -> bool) {
+        let selected =
+            self.asked.iter().filter(|(_, (link, keepers_id))| select(*link, keepers_id));
+        for ours in selected.map(|(ours, _)| ours).collect::<Vec<_>>() {
             self.asked.complete(&ours.into());
-            self.out.notification(CANCEL_REQUEST, &object! { "requestId": ours });
+            self.out.notification(Call::Withdraw.method(), &object! { "requestId": ours });
         }
     }
 
-    fn finish(
-        &mut self,
-        Pending { id, method, params, .. }: Pending,
-        mut result: Result<Json, RpcError>,
-    ) {
-        match (method.as_str(), &result) {
-            ("initialize", Ok(agents)) => result = Ok(greeting::for_client(agents, &self.visitor)),
-            ("initialize", Err(_)) => self.initialize = None,
-            ("authenticate" | "logout", Ok(_)) => {
-                self.authenticate = (method == "authenticate").then(|| params.compact());
-                let login = object! { "params": self.authenticate };
-                self.links
-                    .values_mut()
-                    .for_each(|link| link.out.notification(AUTHENTICATED, &login));
+    fn finish(&mut self, request: ClientRequest, mut result: Result<Json, RpcError>) {
+        match (&request.call, &result) {
+            (Call::Initialize, Ok(agents)) => {
+                result = Ok(greeting::for_client(agents, &self.visitor))
             }
-            // Both work whatever the agent makes of them.
-            ("session/delete", _) => result = Ok(object! {}),
-            ("session/list", _) => {
-                return self.ask(Query {
-                    operation: Operation::List,
-                    id,
-                    method,
-                    params,
-                    agents: result.ok(),
-                });
-            }
+            (Call::Initialize, Err(_)) => self.initialize = None,
+            (Call::Authenticate, Ok(_)) => self.share_login(Some(request.params.compact())),
+            (Call::Logout, Ok(_)) => self.share_login(None),
+            // These two work whatever the agent makes of them.
+            (Call::DeleteSession, _) => result = Ok(object! {}),
+            (Call::ListSessions, _) => return self.ask(Operation::List, request, result.ok()),
             _ => {}
         }
-        self.out.response(&id, &result);
+        self.out.response(&request.id, &result);
+    }
+
+    fn share_login(&mut self, login: Option<Json>) {
+        for link in self.links.values_mut() {
+            link.out.notification(wire::AUTHENTICATED, &object! { "params": login });
+        }
+        self.authenticate = login;
     }
 }

@@ -6,7 +6,10 @@ use async_trait::async_trait;
 use tokio::time::{Instant, sleep, timeout};
 use turnwire::{
     Json, RpcError, Transport,
-    durable::wire::{self, Expiry, FindParams, State},
+    durable::{
+        Call,
+        wire::{self, Expiry, FindParams, State},
+    },
     proto::{Batch, Message, object},
 };
 
@@ -14,7 +17,7 @@ use super::{Host, Sessions, directory, links};
 use crate::{
     gateway::Operation,
     journal::{self, JournalError, Stored},
-    keeper::{INTRODUCE, Introduction},
+    keeper::Introduction,
 };
 
 /// How long a keeper may take to answer, or to finish leaving.
@@ -66,11 +69,11 @@ impl Sessions for Host {
             Operation::List => self.list().await.map_err(RpcError::internal),
             Operation::Find(wanted) => self.find(&wanted).await.map_err(RpcError::internal),
             Operation::Stop(session, force) => {
-                self.end(&session, wire::STOP, force).await.map(|()| Vec::new())
+                self.end(&session, &Call::Stop, force).await.map(|()| Vec::new())
             }
             Operation::Delete(session) => {
                 let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
-                match self.end(&session, "session/delete", false).await {
+                match self.end(&session, &Call::DeleteSession, false).await {
                     Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
                     _ => Ok(stored.into_iter().collect()),
                 }
@@ -172,7 +175,7 @@ impl Host {
 
     /// Stops or deletes a session, through its keeper if it has one. That works on a keeper of any
     /// version, which is then ended by a signal.
-    async fn end(&self, session: &str, method: &str, force: bool) -> Result<(), RpcError> {
+    async fn end(&self, session: &str, method: &Call, force: bool) -> Result<(), RpcError> {
         retry(|| async move {
             match self.find_keeper(session, &Introduction::of_host()).await {
                 Ok(Found::Keeper(mut link)) => {
@@ -184,7 +187,7 @@ impl Host {
                     Err(JournalError::Held.to_rpc(session))
                 }
                 Ok(Found::Unkept(stored)) => self.end_unkept(session, Some(stored), method).await,
-                Err(_) if method != wire::STOP => self.end_unkept(session, None, method).await,
+                Err(_) if *method != Call::Stop => self.end_unkept(session, None, method).await,
                 Err(error) => Err(error),
             }
         })
@@ -196,7 +199,7 @@ impl Host {
         match self.find_keeper(session, &Introduction::of_host()).await {
             Ok(Found::Keeper(mut link)) => {
                 let params = Json::of(&expiry).with("sessionId", session);
-                match call(&mut link, wire::EXPIRE, &params).await {
+                match call(&mut link, &Call::Expire, &params).await {
                     Ok((result, _)) => Ok(result.field("deleted")?),
                     Err(error) if error.code == RpcError::METHOD_NOT_FOUND => {
                         Err(RpcError::internal(
@@ -218,14 +221,14 @@ impl Host {
         &self,
         session: &str,
         stored: Option<Stored>,
-        method: &str,
+        method: &Call,
     ) -> Result<(), RpcError> {
         if let Some(stored) = stored.filter(Stored::is_orphaned)
             && self.recover(&stored).await == Err(JournalError::Held)
         {
             return Err(JournalError::Held.to_rpc(session));
         }
-        if method == wire::STOP {
+        if *method == Call::Stop {
             Ok(())
         } else {
             self.store.remove(session).await.map_err(|error| error.to_rpc(session))
@@ -283,9 +286,10 @@ async fn introduce(
     mut link: Transport,
     introduction: &Introduction,
 ) -> Result<Transport, RpcError> {
-    let (answer, unread) = timeout(PATIENCE, call(&mut link, INTRODUCE, &Json::of(introduction)))
-        .await
-        .map_err(|_| RpcError::internal("its keeper does not answer"))??;
+    let (answer, unread) =
+        timeout(PATIENCE, call(&mut link, &Call::Introduce, &Json::of(introduction)))
+            .await
+            .map_err(|_| RpcError::internal("its keeper does not answer"))??;
     match answer.field::<u64>("version") {
         Ok(wire::VERSION) => Ok(links::put_back(unread, link)),
         _ => Err(RpcError::internal("its keeper is of another version of turnwire")),
@@ -295,12 +299,12 @@ async fn introduce(
 /// One request on a link that has no other. Gives its result, and the frames read past it.
 async fn call(
     link: &mut Transport,
-    method: &str,
+    method: &Call,
     params: &Json,
 ) -> Result<(Json, Vec<turnwire::transport::Frame>), RpcError> {
     let gone = |reason| RpcError::new(wire::TRY_AGAIN, format!("its keeper ended: {reason}"));
     let (mut request, mut frames) = (Batch::default(), Vec::new());
-    request.request(&0.into(), method, params);
+    request.request(&0.into(), method.method(), params);
     link.writer.write(&request).await.map_err(gone)?;
     loop {
         link.reader.read(&mut frames).await.map_err(gone)?;

@@ -4,7 +4,9 @@ use std::{path::Path, sync::Arc};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, config::DbConfig, params};
 
-use super::{History, JournalError, Segment, VERSION};
+use turnwire::durable::SessionState;
+
+use super::{JournalError, Segment, VERSION};
 
 /// "TWJL", which tells a journal from another program's database.
 const APPLICATION_ID: i64 = 0x5457_4a4c;
@@ -67,13 +69,13 @@ impl Database {
 
     /// Opens a journal that is known to have had `at_least` records. One that is damaged or newer
     /// is not written to.
-    pub fn open(path: &Path, at_least: u64) -> Result<(Self, History), JournalError> {
+    pub fn open(path: &Path, at_least: u64) -> Result<(Self, SessionState), JournalError> {
         // SQLite would delete the write-ahead log of an empty file.
         if path.metadata().is_ok_and(|file| file.len() == 0) {
             return Err(explain(Fault::Damage("it is empty".into()), &path.display().to_string()));
         }
         let database = Self::connect(path)?;
-        let history = database.run(|connection| {
+        let state = database.run(|connection| {
             let pragma =
                 |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
             let (application, version) =
@@ -91,18 +93,19 @@ impl Database {
             if head < at_least {
                 return Err(Fault::Damage(format!("it has {head} of at least {at_least} records")));
             }
-            let mut history = History::default();
+            let mut state = SessionState::default();
             let mut landmarks =
                 connection.prepare(&format!("{COLUMNS} WHERE landmark ORDER BY last"))?;
             for landmark in landmarks.query_and_then([], segment)? {
-                history.read(&landmark?).map_err(|error| Fault::Damage(error.to_string()))?;
+                landmark?.apply_to(&mut state).map_err(|error| Fault::Damage(error.to_string()))?;
             }
-            if head > 0 && history.created.journal.is_empty() {
+            if head > 0 && state.created().journal.is_empty() {
                 return Err(Fault::Damage("its first record is missing".into()));
             }
-            Ok(history.ending_at(head))
+            state.skip_updates_to(head);
+            Ok(state)
         })?;
-        database.trust().map(|()| (database, history))
+        database.trust().map(|()| (database, state))
     }
 
     fn connect(path: &Path) -> Result<Self, JournalError> {

@@ -308,7 +308,7 @@ impl Place {
     fn claim(self) -> Result<Claimed, JournalError> {
         let (lock, summary) = (self.lock()?, self.summary());
         let at_least = summary.as_ref().map_or(0, |summary| summary.records);
-        let (database, history) = Database::open(&self.path.join(DATABASE), at_least)?;
+        let (database, state) = Database::open(&self.path.join(DATABASE), at_least)?;
         if let Some(KeeperAddress { socket, process: Some(process) }) =
             summary.as_ref().and_then(|it| it.keeper.as_ref())
             && !process.is_running()
@@ -316,12 +316,12 @@ impl Place {
             _ = self.store.socket(socket).and_then(fs::remove_file);
         }
         let summary = summary.unwrap_or_else(|| {
-            let rebuilt = history.summary(history.head);
+            let rebuilt = Summary::of(&state);
             _ = summary_file::write(&self.path, &rebuilt);
             rebuilt
         });
         let locked = Locked::new(self, database, lock);
-        Ok(Claimed { journal: Arc::new(Arc::new(locked)), history, summary })
+        Ok(Claimed { journal: Arc::new(Arc::new(locked)), state, summary })
     }
 
     /// The caller has the lock. The session goes in one step, and its files after it.

@@ -3,7 +3,7 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{Claimed, History, Journal, JournalError, Segment, Store, Stored, Summary, now};
+use super::{Claimed, Journal, JournalError, Segment, Store, Stored, Summary, now};
 
 /// Journals that last as long as this value. Clones share them.
 #[derive(Clone, Debug, Default)]
@@ -57,15 +57,16 @@ impl Store for Memory {
     }
 
     async fn claim(&self, id: &str) -> Result<Claimed, JournalError> {
-        let (journal, mut history) = (Arc::new(self.lock(id)?), History::default());
+        let (journal, mut state) =
+            (Arc::new(self.lock(id)?), turnwire::durable::SessionState::new(id));
         let kept = journal.kept.lock();
         for landmark in kept.segments.iter().filter(|segment| segment.is_landmark) {
             let damaged =
                 |error| JournalError::Damaged { place: id.into(), cause: format!("{error}") };
-            history.read(landmark).map_err(damaged)?;
+            landmark.apply_to(&mut state).map_err(damaged)?;
         }
-        let history = history.ending_at(kept.segments.last().map_or(0, |segment| segment.last));
-        Ok(Claimed { journal: journal.clone(), history, summary: kept.stored.summary.clone() })
+        state.skip_updates_to(kept.segments.last().map_or(0, |segment| segment.last));
+        Ok(Claimed { journal: journal.clone(), state, summary: kept.stored.summary.clone() })
     }
 
     async fn remove(&self, id: &str) -> Result<(), JournalError> {

@@ -4,7 +4,7 @@
 
 mod database;
 mod folder;
-mod history;
+
 mod memory;
 mod recovery;
 mod segment;
@@ -15,14 +15,14 @@ mod summary_file;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use turnwire::RpcError;
+use turnwire::{RpcError, durable::SessionState, proto::Cause};
 
 pub use folder::Folder;
 #[cfg(feature = "cluster")]
 pub(crate) use folder::digest;
 #[cfg(feature = "server")]
 pub(crate) use folder::private_folder;
-pub use history::{Created, History};
+
 pub use memory::Memory;
 pub(crate) use recovery::{recover, take_over};
 pub use segment::{Segment, Writer};
@@ -89,7 +89,7 @@ pub struct Claimed {
     /// The journal.
     pub journal: Arc<dyn Journal>,
     /// What its records add up to.
-    pub history: History,
+    pub state: SessionState,
     /// The summary that its last writer left.
     pub summary: Summary,
 }
@@ -144,8 +144,7 @@ impl JournalError {
         match self {
             Self::Missing => RpcError::unknown_session(session),
             Self::Held => RpcError::new(turnwire::durable::wire::TRY_AGAIN, self),
-            Self::NameTaken => RpcError::invalid_params(self)
-                .with_data(turnwire::proto::object! { "cause": "name_taken" }),
+            Self::NameTaken => RpcError::invalid_params(self).with_cause(Cause::NameTaken),
             _ => RpcError::internal(self),
         }
     }

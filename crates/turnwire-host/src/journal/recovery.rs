@@ -2,8 +2,8 @@
 
 use turnwire::{
     RpcError,
-    durable::{Ending, Entry, Resolution},
-    proto::{TurnSigns, object},
+    durable::{Decider, Ending, Entry, Record, Resolution, SessionState},
+    proto::{Cause, TurnSigns},
 };
 
 use super::{Claimed, JournalError, KeeperAddress, Store, Summary, Writer, now};
@@ -15,51 +15,51 @@ pub(crate) async fn take_over(
     id: &str,
     keeper: Option<KeeperAddress>,
 ) -> Result<Claimed, JournalError> {
-    let Claimed { journal, mut history, summary } = store.claim(id).await?;
-    if store.has_copies() {
-        // What is open in a copy may yet end in the original.
-        history.is_copy = true;
-        let summary = Summary { keeper, ..history.summary(history.head) };
-        journal.append(Vec::new(), Some(summary.clone())).await?;
-        return Ok(Claimed { journal, history, summary });
+    let Claimed { journal, mut state, summary } = store.claim(id).await?;
+    let mut writer = Writer::new(state.last_offset());
+    // What is open in a copy may yet end in the original.
+    if !store.has_copies() {
+        summary.end_orphans().await;
+        if state.is_blank() {
+            journal.delete().await?;
+            return Err(JournalError::Missing);
+        }
+        end_all(&mut state, &mut writer, summary.failure.as_deref());
     }
-    summary.end_orphans().await;
-    if history.is_blank() {
-        journal.delete().await?;
-        return Err(JournalError::Missing);
-    }
-    let (why, cause) = match &summary.failure {
-        Some(failure) => (failure.as_str(), "storage"),
-        None => ("its keeper ended unexpectedly", "interrupted"),
-    };
-    let interrupted = |what| {
-        Err(RpcError::internal(format!("{what}: {why}")).with_data(object! { "cause": cause }))
-    };
-    let signs = TurnSigns::default();
-    let unanswered = history.questions.keys().map(|&request| {
-        Entry::RequestResolved(Resolution { request, choice: None, by: "turn_end".into() })
-    });
-    let unstarted = history.queued.iter().map(|key| {
-        Entry::PromptDropped(Ending::new(
-            key.clone(),
-            interrupted("The prompt never started"),
-            signs,
-        ))
-    });
-    let unfinished =
-        history.completion(history.head, interrupted("The turn was interrupted"), signs);
-    let mut writer = Writer::new(history.head);
-    for entry in unanswered.chain(unfinished).chain(unstarted).collect::<Vec<_>>() {
-        writer.entry(now(), &entry);
-        history.apply(&entry, writer.head());
-    }
-    let history = history.ending_at(writer.head());
-    let summary = Summary { keeper, ..history.summary(history.head) };
+    let summary = Summary { keeper, ..Summary::of(&state) };
     journal.append(writer.take(), Some(summary.clone())).await?;
-    Ok(Claimed { journal, history, summary })
+    Ok(Claimed { journal, state, summary })
 }
 
 /// The same, leaving the journal unlocked.
 pub(crate) async fn recover(store: &dyn Store, id: &str) -> Result<(), JournalError> {
     take_over(store, id, None).await.map(drop)
+}
+
+/// `failure` is why the last keeper could not write, if it left word of that.
+fn end_all(state: &mut SessionState, writer: &mut Writer, failure: Option<&str>) {
+    let (why, cause) = match failure {
+        Some(failure) => (failure, Cause::Storage),
+        None => ("its keeper ended unexpectedly", Cause::Interrupted),
+    };
+    let failed = |what| Err(RpcError::internal(format!("{what}: {why}")).with_cause(cause));
+    let mut entries = Vec::new();
+    for &request in state.requests().keys() {
+        let resolution = Resolution { request, choice: None, by: Decider::TurnEnd };
+        entries.push(Entry::RequestResolved(resolution));
+    }
+    entries.extend(state.completion(failed("The turn was interrupted"), false));
+    for prompt in state.queued() {
+        let response = failed("The prompt never started");
+        entries.push(Entry::PromptDropped(Ending::new(
+            prompt.key.clone(),
+            response,
+            TurnSigns::default(),
+        )));
+    }
+    for entry in entries {
+        let ts = now();
+        writer.entry(ts, &entry);
+        state.apply(&Record { offset: writer.head(), ts, entry });
+    }
 }

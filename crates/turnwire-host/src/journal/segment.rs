@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use turnwire::{
     Json, UpdateKind,
-    durable::{Entry, wire},
-    proto::{Batch, JsonError, RawUpdate, object},
+    durable::{Entry, Record, SessionState, wire},
+    proto::{Batch, JsonError, RawUpdate, method::UPDATE_START, object},
 };
 
 /// A run of updates is sealed at this size.
@@ -36,6 +36,22 @@ pub(crate) struct Line<'a> {
 }
 
 impl Segment {
+    /// Folds its records into a session's state. For a journal that is being opened, it is enough
+    /// to do that with the landmarks, and then to skip to the last offset.
+    pub fn apply_to(&self, state: &mut SessionState) -> Result<(), JsonError> {
+        for line in self.lines(0) {
+            let entry = match line.kind {
+                Entry::UPDATE => line.update(state.id())?.map(Entry::Update),
+                kind => Some(Entry::read(kind, line.payload()?)?),
+            };
+            if let Some(entry) = entry {
+                let ts = line.ts.parse().unwrap_or(state.updated_at());
+                state.apply(&Record { offset: line.offset, ts, entry });
+            }
+        }
+        Ok(())
+    }
+
     /// Its records from an offset on.
     pub(crate) fn lines(&self, from: u64) -> impl Iterator<Item = Line<'_>> {
         let mut start = 0;
@@ -82,6 +98,14 @@ impl Line<'_> {
         Json::parse(self.payload.to_owned())
     }
 
+    fn update(&self, root: &str) -> Result<Option<RawUpdate>, JsonError> {
+        let session = match self.child {
+            "" => root.into(),
+            child => Json::parse(child.to_owned())?.decode::<String>()?,
+        };
+        Ok(RawUpdate::of_session(&session, &self.payload()?))
+    }
+
     /// Appends the notification that carries it. `session` is the root's id as JSON.
     #[inline]
     pub fn notify(&self, session: &str, out: &mut Batch) {
@@ -110,7 +134,7 @@ impl Line<'_> {
         };
         let others = self.meta.strip_prefix('{').map_or(["", "}"], |members| [",", members]);
         out.push_parts(&[
-            r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#,
+            UPDATE_START,
             id,
             r#","update":"#,
             self.payload,
@@ -173,9 +197,9 @@ impl Writer {
         self.line(ts, [entry.kind(), "", "", entry.payload().as_str()], true);
     }
 
-    /// Appends an update, and says whether it is a landmark.
+    /// Appends an update.
     #[inline]
-    pub fn update(&mut self, ts: u64, update: &RawUpdate, is_child: bool) -> bool {
+    pub fn update(&mut self, ts: u64, update: &RawUpdate, is_child: bool) {
         let is_landmark = match update.kind() {
             UpdateKind::SubagentUpdate => true,
             UpdateKind::AvailableCommandsUpdate
@@ -190,7 +214,6 @@ impl Writer {
         let meta = if meta.contains('\t') { &meta.replace('\t', " ") } else { meta };
         let child = if is_child { update.quoted_session_id() } else { "" };
         self.line(ts, [Entry::UPDATE, child, meta, update.json_text()], is_landmark);
-        is_landmark
     }
 
     #[inline]

@@ -1,7 +1,10 @@
 //! What is known of a session without opening its journal.
 
 use serde::{Deserialize, Serialize};
-use turnwire::durable::wire::{Listing, State};
+use turnwire::durable::{
+    Created, SessionState,
+    wire::{Listing, State},
+};
 
 use crate::{Launch, Process};
 
@@ -36,6 +39,23 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The summary of a session that nobody keeps.
+    pub fn of(state: &SessionState) -> Self {
+        let title = state.title().map(String::from);
+        Self { title, records: state.last_offset(), ..Self::of_new(state.created()) }
+    }
+
+    pub(crate) fn of_new(created: &Created) -> Self {
+        Self {
+            id: created.session_id.clone(),
+            agent_session_id: created.agent_session_id.clone(),
+            name: created.name.clone(),
+            agent: created.agent.clone(),
+            cwd: created.cwd.clone(),
+            ..Self::default()
+        }
+    }
+
     /// Ends the agent and its children, if their keeper has died. A keeper that lives sees to its
     /// own agent.
     pub(crate) async fn end_orphans(&self) {

@@ -10,17 +10,16 @@ use futures_util::{
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use turnwire::{
-    CloseReason, Json, Request, RpcError, Transport,
+    CloseReason, Json, RpcError, Transport,
     client::Files,
-    durable::wire,
+    durable::{Call, wire},
     proto::{Malformed, Message},
-    schema::ReadTextFileRequest,
     transport::{Batch, Frame, FrameReader, Outbox},
 };
 
 use super::{
-    ClientId, Effect, Keeper, Need, READ_BYTES,
-    feed::{FEED_BYTES, MAX_UNSENT_BYTES},
+    ClientId, Effect, FileOperation, Keeper, Need, READ_BYTES,
+    readers::{FEED_BYTES, MAX_UNSENT_BYTES},
 };
 use crate::{
     Launcher, Process,
@@ -166,7 +165,9 @@ impl Driver {
                 let messages = frames
                     .into_iter()
                     .flat_map(|frame| Message::parse_with_depth(frame, wire::MAX_DEPTH));
-                messages.for_each(|message| self.handle_message(client, message));
+                for message in messages {
+                    self.handle_message(client, message);
+                }
             }
             _ => self.disconnect(client),
         }
@@ -175,17 +176,20 @@ impl Driver {
     /// Some agents take any directory, and make it with their first write.
     fn handle_message(&mut self, client: ClientId, message: Message) {
         if let Message::Request { id, method, params } = &message
-            && method == "session/new"
+            && Call::parse(method) == Call::NewSession
             && let Some(cwd) = params.get_text("cwd")
             && let Err(why) = self.parts.launcher.check_directory(&cwd)
         {
-            return self.keeper.respond(client, id, &Err(RpcError::invalid_params(why)));
+            let refusal = Err(RpcError::invalid_params(why));
+            return self.keeper.context.readers.send(client, |out| out.response(id, &refusal));
         }
         self.keeper.handle_client(client, message);
     }
 
     fn disconnect(&mut self, client: ClientId) {
-        self.clients.remove(&client).iter().for_each(Outbox::hang_up);
+        if let Some(outbox) = self.clients.remove(&client) {
+            outbox.hang_up();
+        }
         self.keeper.handle_client_gone(client);
     }
 
@@ -220,7 +224,7 @@ impl Driver {
             self.flush();
             // After the flush, since an agent that is stuck may cause no further step.
             if self.agent.as_ref().is_some_and(|agent| agent.queued_bytes() > MAX_UNREAD_BYTES)
-                && self.keeper.agent.is_ready()
+                && self.keeper.context.agent.is_ready()
             {
                 self.keeper
                     .stop_agent(RpcError::internal("The agent left 256 MiB of input unread"));
@@ -286,7 +290,9 @@ impl Driver {
             }
             Effect::StopAgent => {
                 self.flush();
-                self.agent.iter().for_each(Outbox::hang_up);
+                if let Some(agent) = &self.agent {
+                    agent.hang_up();
+                }
                 let stopped = self.agents_started;
                 self.start(sleep(STOP_PATIENCE), move |driver, ()| {
                     if driver.agents_started == stopped {
@@ -300,15 +306,16 @@ impl Driver {
                 });
             }
             Effect::Claim(name) => {
-                let (id, address) = (name.clone(), self.keeper.address.clone());
+                let (id, address) = (name.clone(), self.keeper.context.address.clone());
+                let is_copy = store.has_copies();
                 self.start(
                     async move { journal::take_over(&*store, &id, Some(address)).await },
                     move |driver, claimed| {
                         let claimed = claimed.map(|claimed| {
                             driver.journals.insert(name.clone(), claimed.journal);
-                            (claimed.history, claimed.summary)
+                            (claimed.state, claimed.summary)
                         });
-                        driver.keeper.handle_claimed(&name, claimed);
+                        driver.keeper.handle_claimed(&name, claimed, is_copy);
                     },
                 );
             }
@@ -356,9 +363,9 @@ impl Driver {
                     driver.keeper.handle_released(&name, result)
                 });
             }
-            Effect::ServeFile(request, method, params, roots) => {
+            Effect::ServeFile(request, operation, params, roots) => {
                 let files = Files::new(roots.into_iter().map(Into::into).collect());
-                self.start(serve_file(files, method, params), move |driver, result| {
+                self.start(serve_file(files, operation, params), move |driver, result| {
                     driver.keeper.handle_file(request, result)
                 });
             }
@@ -367,12 +374,13 @@ impl Driver {
     }
 }
 
-async fn serve_file(files: Files, method: String, params: Json) -> Result<Json, RpcError> {
-    Ok(match method.as_str() {
-        ReadTextFileRequest::METHOD => Json::of(&files.read(params.decode()?).await?),
-        turnwire::schema::WriteTextFileRequest::METHOD => {
-            Json::of(&files.write(params.decode()?).await?)
-        }
-        _ => return Err(RpcError::method_not_found(&method)),
+async fn serve_file(
+    files: Files,
+    operation: FileOperation,
+    params: Json,
+) -> Result<Json, RpcError> {
+    Ok(match operation {
+        FileOperation::Read => Json::of(&files.read(params.decode()?).await?),
+        FileOperation::Write => Json::of(&files.write(params.decode()?).await?),
     })
 }

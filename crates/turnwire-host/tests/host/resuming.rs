@@ -258,7 +258,7 @@ async fn assert_gives_up(real: impl Connector, start: bool, seconds: u64, advice
     network.state().faults =
         vec![Fault { direction: UP, frame: 0, effect: Break::frozen(&[UP, DOWN]) }];
     let mut resumer = Resumer::new(Like(real, network));
-    resumer.initialize(&world.hello().into(), start);
+    resumer.rules_mut().initialize(&world.hello().into(), start);
     let said = timeout(IDLE, resumer.next()).await.unwrap().unwrap_err().to_string();
     assert!(said.contains(&format!("nothing for {seconds} s. {advice}")), "{said}");
     assert!((seconds..seconds + 10).contains(&began.elapsed().as_secs()), "{:?}", began.elapsed());

@@ -1,11 +1,15 @@
 //! The keeper's and the gateway's rules, with no I/O.
 
-use turnwire::{Json, RpcError, proto::Batch};
+use turnwire::{
+    Json, RpcError,
+    durable::{SessionState, wire::INTRODUCE},
+    proto::Batch,
+};
 use turnwire_host::{
     Access, Visitor,
     gateway::{self, Gateway},
-    journal::{History, JournalError, KeeperAddress},
-    keeper::{Effect, INTRODUCE, Keeper, Need},
+    journal::{JournalError, KeeperAddress},
+    keeper::{Effect, Keeper, Need},
 };
 
 use crate::support::*;
@@ -27,9 +31,11 @@ fn committing_keeper() -> Keeper {
     keeper.handle_client(1, message(Some(0), INTRODUCE, json!({ "mayDrive": true })));
     keeper.handle_client(1, message(Some(1), "session/resume", opening("s1")));
     assert!(matches!(step(&mut keeper).0[..], [Effect::Claim(_)]));
-    let mut history = History::default();
-    segments(0, &one_turn("s1", &[])).iter().for_each(|it| history.read(it).unwrap());
-    keeper.handle_claimed(&"s1".into(), Ok((history.ending_at(3), summary("s1"))));
+    let mut state = SessionState::new("s1");
+    for segment in segments(0, &one_turn("s1", &[])) {
+        segment.apply_to(&mut state).unwrap();
+    }
+    keeper.handle_claimed(&"s1".into(), Ok((state, summary("s1"))), false);
     assert!(matches!(step(&mut keeper).0[..], [Effect::Commit(..)]));
     keeper
 }

@@ -49,7 +49,7 @@ async fn records_are_read_back_from_any_offset(store: &dyn Store) {
     let records = one_turn("s1", &["tab\tand\nline", "é", &"x".repeat(70_000), "last"]);
     plant(store, summary("s1"), &records).await;
     let (claimed, written) = (store.claim("s1").await.unwrap(), segments(0, &records));
-    assert_eq!(claimed.history.summary(0).title.as_deref(), Some("hi"));
+    assert_eq!(claimed.state.title(), Some("hi"));
     assert_eq!(claimed.summary.records, 7);
     for from in 1..=8 {
         let rest: Vec<_> = written.iter().filter(|it| it.last >= from).cloned().collect();
@@ -89,7 +89,7 @@ async fn any_id_names_its_own_session(store: &dyn Store) {
     }
     assert_eq!(store.list().await.unwrap().len(), ids.len());
     for id in ids {
-        assert_eq!(store.claim(id).await.unwrap().history.summary(0).id, id);
+        assert_eq!(store.claim(id).await.unwrap().state.id(), id);
         store.remove(id).await.unwrap();
     }
 }

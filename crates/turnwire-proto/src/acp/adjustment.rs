@@ -4,8 +4,11 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::settings::{SET_MODE, SET_OPTION};
-use crate::{Json, RpcError, Settings, object};
+use crate::{
+    Cause, Json, RpcError, Settings,
+    method::{SESSION_SET_CONFIG_OPTION, SESSION_SET_MODE},
+    object,
+};
 
 /// One thing that a turn must run with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +49,9 @@ impl Setting {
             Self::Mode { mode } => {
                 let offered = settings.offered_modes();
                 match settings.mode_option() {
-                    _ if offered.contains(mode) => Ok((SET_MODE, object! { "modeId": mode })),
+                    _ if offered.contains(mode) => {
+                        Ok((SESSION_SET_MODE, object! { "modeId": mode }))
+                    }
                     Some(option) if offered.is_empty() => self.option_request(&option, mode),
                     _ => Err(self.not_offered("mode", mode, &offered)),
                 }
@@ -74,7 +79,10 @@ impl Setting {
         if !offered.iter().any(|it| it == text) {
             return Err(self.not_offered("value", text, &offered));
         }
-        Ok((SET_OPTION, object! { "configId": option.get("id"), "type": kind, "value": value }))
+        Ok((
+            SESSION_SET_CONFIG_OPTION,
+            object! { "configId": option.get("id"), "type": kind, "value": value },
+        ))
     }
 
     fn not_offered(&self, noun: &str, given: &str, offered: &[String]) -> RpcError {
@@ -82,13 +90,14 @@ impl Setting {
             [] => format!("the agent has no {noun}s"),
             _ => format!("the agent has no {noun} `{given}`. It has: {}", offered.join(", ")),
         };
-        RpcError::invalid_params(why).with_data(object! { "cause": "not_offered", "setting": self })
+        RpcError::invalid_params(why)
+            .with_data(object! { "cause": Cause::NotOffered, "setting": self })
     }
 
     /// Whether a session with these settings has it.
     pub fn holds(&self, settings: &Settings) -> bool {
         match self.request(settings) {
-            Ok((SET_MODE, params)) => settings.mode() == params.get_text("modeId"),
+            Ok((SESSION_SET_MODE, params)) => settings.mode() == params.get_text("modeId"),
             Ok((_, params)) => !Settings::contradicts(&settings.to_json(), &params),
             Err(_) => false,
         }

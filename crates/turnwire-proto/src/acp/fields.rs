@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::methods::{ELICIT_FORM, ELICIT_URL};
-use crate::{Gate, Json, schema::ContentBlock};
+use crate::{Gate, Json, method, schema::ContentBlock};
 
 impl Gate {
     /// For login methods that run in a terminal.
@@ -28,10 +28,10 @@ impl Gate {
     /// The gates on what these parameters use, each with what to call it.
     pub fn of_fields(method: &str, params: &Json) -> Vec<(&'static str, Self)> {
         match method {
-            "session/new" | "session/load" | "session/resume" => {
+            method::SESSION_NEW | method::SESSION_LOAD | method::SESSION_RESUME => {
                 session_gates(&params.decode().unwrap_or_default())
             }
-            "elicitation/create" => match params.get_text("mode").as_deref() {
+            method::ELICITATION_CREATE => match params.get_text("mode").as_deref() {
                 Some("form") => vec![("a form", Self::Client(&[ELICIT_FORM]))],
                 Some("url") => vec![("a link to open", Self::Client(&[ELICIT_URL]))],
                 _ => Vec::new(),

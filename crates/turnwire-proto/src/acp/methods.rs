@@ -45,7 +45,19 @@ pub trait Notification: Serialize + DeserializeOwned + Send + 'static {
 }
 
 macro_rules! methods {
-    ($($receiver:ident $kind:ident $name:literal, $gate:expr $(, $params:ty $(=> $result:ty)?)?;)*) => {
+    ($($receiver:ident $kind:ident $constant:ident = $name:literal, $gate:expr $(, $params:ty $(=> $result:ty)?)?;)*) => {
+        /// The names of ACP's methods.
+        pub mod method {
+            $(#[doc = concat!("`", $name, "`")] pub const $constant: &str = $name;)*
+
+            /// `session/fork`, which is not stable yet.
+            pub const SESSION_FORK: &str = "session/fork";
+
+            /// How each update that we write begins, up to its session's id.
+            pub const UPDATE_START: &str =
+                r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#;
+        }
+
         /// Every stable method of ACP version 1, with its gate. Those that the schema crate has no
         /// stable type for are made and served as raw calls.
         pub const METHODS: &[Method] = &[$(
@@ -78,48 +90,48 @@ pub(super) const ELICIT_FORM: &str = "/clientCapabilities/elicitation/form";
 pub(super) const ELICIT_URL: &str = "/clientCapabilities/elicitation/url";
 
 methods! {
-    AGENT ANSWERS "session/prompt", Gate::Open, PromptRequest => PromptResponse;
-    AGENT HEARS "session/cancel", Gate::Open, CancelNotification;
-    AGENT ANSWERS "initialize", Gate::Open, InitializeRequest => InitializeResponse;
-    AGENT ANSWERS "authenticate", Gate::Agent("/authMethods"),
+    AGENT ANSWERS SESSION_PROMPT = "session/prompt", Gate::Open, PromptRequest => PromptResponse;
+    AGENT HEARS SESSION_CANCEL = "session/cancel", Gate::Open, CancelNotification;
+    AGENT ANSWERS INITIALIZE = "initialize", Gate::Open, InitializeRequest => InitializeResponse;
+    AGENT ANSWERS AUTHENTICATE = "authenticate", Gate::Agent("/authMethods"),
         AuthenticateRequest => AuthenticateResponse;
-    AGENT ANSWERS "logout", Gate::Agent("/agentCapabilities/auth/logout"),
+    AGENT ANSWERS LOGOUT = "logout", Gate::Agent("/agentCapabilities/auth/logout"),
         LogoutRequest => LogoutResponse;
-    AGENT ANSWERS "auth/status", AUTH_STATUS;
-    AGENT ANSWERS "session/new", Gate::Open, NewSessionRequest => NewSessionResponse;
-    AGENT ANSWERS "session/load", Gate::Agent("/agentCapabilities/loadSession"),
+    AGENT ANSWERS AUTH_STATUS = "auth/status", AUTH_STATUS;
+    AGENT ANSWERS SESSION_NEW = "session/new", Gate::Open, NewSessionRequest => NewSessionResponse;
+    AGENT ANSWERS SESSION_LOAD = "session/load", Gate::Agent("/agentCapabilities/loadSession"),
         LoadSessionRequest => LoadSessionResponse;
-    AGENT ANSWERS "session/resume", Gate::Agent("/agentCapabilities/sessionCapabilities/resume"),
+    AGENT ANSWERS SESSION_RESUME = "session/resume", Gate::Agent("/agentCapabilities/sessionCapabilities/resume"),
         ResumeSessionRequest => ResumeSessionResponse;
-    AGENT ANSWERS "session/list", Gate::Agent("/agentCapabilities/sessionCapabilities/list"),
+    AGENT ANSWERS SESSION_LIST = "session/list", Gate::Agent("/agentCapabilities/sessionCapabilities/list"),
         ListSessionsRequest => ListSessionsResponse;
-    AGENT ANSWERS "session/close", Gate::Agent("/agentCapabilities/sessionCapabilities/close"),
+    AGENT ANSWERS SESSION_CLOSE = "session/close", Gate::Agent("/agentCapabilities/sessionCapabilities/close"),
         CloseSessionRequest => CloseSessionResponse;
-    AGENT ANSWERS "session/delete", Gate::Agent("/agentCapabilities/sessionCapabilities/delete"),
+    AGENT ANSWERS SESSION_DELETE = "session/delete", Gate::Agent("/agentCapabilities/sessionCapabilities/delete"),
         DeleteSessionRequest => DeleteSessionResponse;
-    AGENT ANSWERS "session/set_title", Gate::Agent("/agentCapabilities/sessionCapabilities/title");
-    AGENT ANSWERS "session/set_mode", Gate::Session("modes"),
+    AGENT ANSWERS SESSION_SET_TITLE = "session/set_title", Gate::Agent("/agentCapabilities/sessionCapabilities/title");
+    AGENT ANSWERS SESSION_SET_MODE = "session/set_mode", Gate::Session("modes"),
         SetSessionModeRequest => SetSessionModeResponse;
-    AGENT ANSWERS "session/set_config_option", Gate::Session("configOptions"),
+    AGENT ANSWERS SESSION_SET_CONFIG_OPTION = "session/set_config_option", Gate::Session("configOptions"),
         SetSessionConfigOptionRequest => SetSessionConfigOptionResponse;
 
-    CLIENT HEARS "session/update", Gate::Open, SessionNotification;
-    CLIENT ANSWERS "session/request_permission", Gate::Open,
+    CLIENT HEARS SESSION_UPDATE = "session/update", Gate::Open, SessionNotification;
+    CLIENT ANSWERS SESSION_REQUEST_PERMISSION = "session/request_permission", Gate::Open,
         RequestPermissionRequest => RequestPermissionResponse;
-    CLIENT ANSWERS "fs/read_text_file", Gate::Client(&["/clientCapabilities/fs/readTextFile"]),
+    CLIENT ANSWERS FS_READ_TEXT_FILE = "fs/read_text_file", Gate::Client(&["/clientCapabilities/fs/readTextFile"]),
         ReadTextFileRequest => ReadTextFileResponse;
-    CLIENT ANSWERS "fs/write_text_file", Gate::Client(&["/clientCapabilities/fs/writeTextFile"]),
+    CLIENT ANSWERS FS_WRITE_TEXT_FILE = "fs/write_text_file", Gate::Client(&["/clientCapabilities/fs/writeTextFile"]),
         WriteTextFileRequest => WriteTextFileResponse;
-    CLIENT ANSWERS "terminal/create", TERMINAL, CreateTerminalRequest => CreateTerminalResponse;
-    CLIENT ANSWERS "terminal/output", TERMINAL, TerminalOutputRequest => TerminalOutputResponse;
-    CLIENT ANSWERS "terminal/wait_for_exit", TERMINAL,
+    CLIENT ANSWERS TERMINAL_CREATE = "terminal/create", TERMINAL, CreateTerminalRequest => CreateTerminalResponse;
+    CLIENT ANSWERS TERMINAL_OUTPUT = "terminal/output", TERMINAL, TerminalOutputRequest => TerminalOutputResponse;
+    CLIENT ANSWERS TERMINAL_WAIT_FOR_EXIT = "terminal/wait_for_exit", TERMINAL,
         WaitForTerminalExitRequest => WaitForTerminalExitResponse;
-    CLIENT ANSWERS "terminal/kill", TERMINAL, KillTerminalRequest => KillTerminalResponse;
-    CLIENT ANSWERS "terminal/release", TERMINAL, ReleaseTerminalRequest => ReleaseTerminalResponse;
-    CLIENT ANSWERS "elicitation/create", Gate::Client(&[ELICIT_FORM, ELICIT_URL]),
+    CLIENT ANSWERS TERMINAL_KILL = "terminal/kill", TERMINAL, KillTerminalRequest => KillTerminalResponse;
+    CLIENT ANSWERS TERMINAL_RELEASE = "terminal/release", TERMINAL, ReleaseTerminalRequest => ReleaseTerminalResponse;
+    CLIENT ANSWERS ELICITATION_CREATE = "elicitation/create", Gate::Client(&[ELICIT_FORM, ELICIT_URL]),
         CreateElicitationRequest => CreateElicitationResponse;
-    CLIENT HEARS "elicitation/complete", Gate::Client(&[ELICIT_URL]), CompleteElicitationNotification;
-    CLIENT HEARS "auth/status_update", AUTH_STATUS;
+    CLIENT HEARS ELICITATION_COMPLETE = "elicitation/complete", Gate::Client(&[ELICIT_URL]), CompleteElicitationNotification;
+    CLIENT HEARS AUTH_STATUS_UPDATE = "auth/status_update", AUTH_STATUS;
 
-    EITHER HEARS "$/cancel_request", Gate::Open, CancelRequestNotification;
+    EITHER HEARS CANCEL_REQUEST = "$/cancel_request", Gate::Open, CancelRequestNotification;
 }

@@ -1,10 +1,10 @@
 //! How a turn really ended, where the agent's result would pass for a success.
 
 use super::quirks;
-use crate::{Json, RawUpdate, RpcError, StopReason, UpdateKind, object};
+use crate::{Cause, Json, RawUpdate, RpcError, StopReason, UpdateKind};
 
 /// What is known of a running turn, beside its result.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TurnSigns {
     /// Whether the agent was asked to cancel it.
     pub is_cancelled: bool,
@@ -30,7 +30,7 @@ impl TurnSigns {
         }
         if self.has_failed {
             let error = RpcError::internal("The agent's model failed; its last message says why");
-            return Err(error.with_data(object! { "cause": "model_failed" }));
+            return Err(error.with_cause(Cause::ModelFailed));
         }
         match result.get_text("stopReason") {
             Some(name) => Ok(name.as_str().into()),

@@ -1,9 +1,10 @@
 //! A session's mode and options, and how to bring an agent back to them.
 
-use crate::{Json, UpdateKind, object};
-
-pub(super) const SET_MODE: &str = "session/set_mode";
-pub(super) const SET_OPTION: &str = "session/set_config_option";
+use crate::{
+    Json, UpdateKind,
+    method::{SESSION_SET_CONFIG_OPTION, SESSION_SET_MODE},
+    object,
+};
 
 /// A session's mode and options, as the agent wrote them.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,9 +14,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The methods that change them.
-    pub const METHODS: [&str; 2] = [SET_MODE, SET_OPTION];
-
     /// From a result that opens a session, or a record with the same members.
     pub fn read(object: &Json) -> Self {
         Self { modes: object.given("modes"), options: object.given("configOptions") }
@@ -117,7 +115,7 @@ impl Settings {
     /// Takes a `session/set_*` request that has succeeded with this result.
     pub fn apply_result(&mut self, method: &str, params: &Json, result: &Json) {
         match result.given("configOptions") {
-            Some(options) if method == SET_OPTION => self.set_options(options),
+            Some(options) if method == SESSION_SET_CONFIG_OPTION => self.set_options(options),
             _ => self.choose(method, params),
         }
     }
@@ -137,8 +135,10 @@ impl Settings {
             params.get_text("modeId"),
             params.get_text("configId").zip(params.get("value")),
         ) {
-            (SET_MODE, Some(mode), _) => self.set_mode(&mode),
-            (SET_OPTION, _, Some((id, value))) => self.set_options(self.options_with(&id, &value)),
+            (SESSION_SET_MODE, Some(mode), _) => self.set_mode(&mode),
+            (SESSION_SET_CONFIG_OPTION, _, Some((id, value))) => {
+                self.set_options(self.options_with(&id, &value))
+            }
             _ => {}
         }
     }
@@ -171,7 +171,7 @@ impl Settings {
             if differs {
                 let kind = option.get_text("type").filter(|kind| kind == "boolean");
                 requests.push((
-                    SET_OPTION,
+                    SESSION_SET_CONFIG_OPTION,
                     object! { "configId": option.get("id"), "type": kind, "value": value },
                 ));
             }
@@ -179,7 +179,7 @@ impl Settings {
         if let Some(mode) =
             self.mode().filter(|mode| current.mode().as_ref() != Some(mode) || !requests.is_empty())
         {
-            requests.push((SET_MODE, object! { "modeId": mode }));
+            requests.push((SESSION_SET_MODE, object! { "modeId": mode }));
         }
         requests
     }

@@ -1,8 +1,10 @@
 use std::borrow::Cow;
 
+use super::tool_calls::ToolCallFacts;
 use crate::{
-    Frame, Json, JsonError, UpdateKind,
+    Batch, Frame, Json, JsonError, Message, UpdateKind,
     json::scan::{Scanned, Scanner, Span},
+    method,
     schema::SessionUpdate,
 };
 
@@ -16,9 +18,10 @@ pub struct RawUpdate {
     meta: Span,
     session: Span,
     update: Span,
-    /// Absent unless the content is a block of text.
-    text: Span,
+    /// A tool call's id, or else the text of a content block, if there is either.
+    detail: Span,
     kind: UpdateKind,
+    tool_call: ToolCallFacts,
 }
 
 /// Where an update's parts would be. The method may come after the parameters, so these are
@@ -32,6 +35,9 @@ pub(crate) struct UpdateSpans {
     kind: Span,
     content_type: Span,
     text: Span,
+    tool_call_id: Span,
+    tool_kind: Span,
+    tool_status: Span,
 }
 
 // A repeated key starts its part afresh: the last one wins, as in other JSON readers.
@@ -57,10 +63,14 @@ impl UpdateSpans {
     #[inline(always)]
     fn scan_update(&mut self, scanner: &mut Scanner) -> Scanned<()> {
         (self.kind, self.text) = Default::default();
+        (self.tool_call_id, self.tool_kind, self.tool_status) = Default::default();
         self.update = scanner.object(|scanner, key| {
             match key {
                 b"sessionUpdate" => self.kind = scanner.value()?,
                 b"content" => self.scan_content(scanner)?,
+                b"toolCallId" => self.tool_call_id = scanner.value()?,
+                b"kind" => self.tool_kind = scanner.value()?,
+                b"status" => self.tool_status = scanner.value()?,
                 _ => _ = scanner.value()?,
             }
             Ok(())
@@ -91,15 +101,33 @@ impl UpdateSpans {
 
 impl RawUpdate {
     /// The method's name.
-    pub const METHOD: &str = "session/update";
+    pub const METHOD: &str = method::SESSION_UPDATE;
 
     #[inline]
     pub(crate) fn new(frame: Json, spans: UpdateSpans) -> Self {
         let json = frame.as_str();
         let kind = spans.kind.text(json).map_or(UpdateKind::Unknown, |tag| UpdateKind::named(&tag));
-        let is_text = spans.content_type.is_string(json, "text");
-        let text = if is_text { spans.text } else { Span::default() };
-        Self { frame, meta: spans.meta, session: spans.session, update: spans.update, text, kind }
+        let (mut detail, mut tool_call) = (Span::default(), ToolCallFacts::default());
+        if kind.is_about_tool_call() {
+            let (tool_kind, status) = (spans.tool_kind.text(json), spans.tool_status.text(json));
+            tool_call = ToolCallFacts::new(tool_kind.as_deref(), status.as_deref());
+            detail = spans.tool_call_id;
+        } else if spans.content_type.is_string(json, "text") {
+            detail = spans.text;
+        }
+        let UpdateSpans { meta, session, update, .. } = spans;
+        Self { frame, meta, session, update, detail, kind, tool_call }
+    }
+
+    /// Wraps an update object that was stored apart from its frame. Gives `None` for what no agent
+    /// could have sent as an update.
+    pub fn of_session(session: &str, update: &Json) -> Option<Self> {
+        let mut batch = Batch::default();
+        batch.update(&Json::from(session), update);
+        match Message::parse(batch.into_frames().next()?) {
+            Ok(Message::Update(update)) => Some(update),
+            _ => None,
+        }
     }
 
     /// The session that it belongs to.
@@ -130,7 +158,16 @@ impl RawUpdate {
     /// The text of any kind of chunk: a message, a thought, or the user's own words.
     #[inline]
     pub fn chunk_text(&self) -> Option<Cow<'_, str>> {
-        self.text.text(self.frame.as_str())
+        if self.kind.is_about_tool_call() { None } else { self.detail.text(self.frame.as_str()) }
+    }
+
+    /// The id of the tool call that it is about, and what it says of that call.
+    #[inline]
+    pub(crate) fn tool_call(&self) -> Option<(Cow<'_, str>, ToolCallFacts)> {
+        if !self.kind.is_about_tool_call() {
+            return None;
+        }
+        Some((self.detail.text(self.frame.as_str())?, self.tool_call))
     }
 
     /// The typed view. It fails for a kind or a content type that the schema crate does not know;

@@ -81,3 +81,10 @@ update_kinds! {
     SessionMessage "session_message" SUBAGENTS;
     SessionMessageChunk "session_message_chunk" SUBAGENTS;
 }
+
+impl UpdateKind {
+    #[inline]
+    pub(crate) fn is_about_tool_call(self) -> bool {
+        matches!(self, Self::ToolCall | Self::ToolCallUpdate)
+    }
+}

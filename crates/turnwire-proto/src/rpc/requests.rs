@@ -40,6 +40,11 @@ impl<T> RequestTable<T> {
         self.open.remove(&id.number()?)
     }
 
+    /// What the open request with this number is for.
+    pub fn get(&self, number: u64) -> Option<&T> {
+        self.open.get(&number)
+    }
+
     /// Whether this table minted `id`, be the request open or not.
     pub fn has_minted(&self, id: &Id) -> bool {
         id.number().is_some_and(|number| (1..=self.last_id).contains(&number))

@@ -3,11 +3,11 @@
 use crate::{
     Batch, Id, Json, JsonError, Message, RawUpdate, RpcError, UpdateKind,
     json::{string::quote, write::write},
+    method::UPDATE_START,
     schema::SessionUpdate,
 };
 
 const ID_START: &str = r#"{"jsonrpc":"2.0","id":"#;
-const UPDATE_START: &str = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#;
 
 impl crate::Frame {
     /// Whether it starts as the updates do that a [`Batch`] writes. A relay may pass such a frame of

@@ -88,7 +88,7 @@ impl Client {
             _ = shared.connection.handshake.set(Handshake { client: shared.hello.clone(), agent });
             Ok(())
         };
-        self.shared.call_then("initialize", &params, finish).await
+        self.shared.call_then(turnwire_proto::method::INITIALIZE, &params, finish).await
     }
 
     /// What the agent said of itself: its name, capabilities and ways to log in.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tokio::sync::oneshot;
-use turnwire_proto::{CANCEL_REQUEST, Id, Json, RpcError};
+use turnwire_proto::{Id, Json, RpcError, method::CANCEL_REQUEST};
 
 use super::{Connection, OnResponse};
 use crate::{CloseReason, Error};

@@ -6,7 +6,7 @@ use tokio::{
     task::coop::unconstrained,
     time::{sleep, timeout},
 };
-use turnwire_proto::{CANCEL_REQUEST, Frame, Json, Malformed, Message};
+use turnwire_proto::{Frame, Json, Malformed, Message, method::CANCEL_REQUEST};
 
 use super::Connection;
 use crate::{CloseReason, panics::close_on_panic, transport::FrameReader};

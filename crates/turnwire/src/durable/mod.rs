@@ -3,22 +3,32 @@
 //! A host (see the `turnwire-host` crate) numbers everything that happens in a session, and a client
 //! attaches at an offset. That is the one way to resume, after a cut link as after a week away.
 //!
-//! | Type | Does |
+//! | To | Use |
 //! |---|---|
-//! | [`Connector`] | opens a link to a host, as often as needed |
-//! | [`Resumer`] | makes those links look like one that never breaks, and gives its [`Event`]s |
-//! | [`present`] | shows a resumer to an unmodified editor as an ordinary agent |
-//! | [`Transport::durable`](crate::Transport::durable) | the same for a [`Client`](crate::Client) |
+//! | list sessions, attach at an offset, prompt, answer and cancel | [`HostClient`] |
+//! | use a host as an ordinary agent, with a [`Client`](crate::Client) | [`Transport::durable`](crate::Transport::durable) |
+//! | show a host to an unmodified editor | [`present`] |
+//! | reach a host in a new way | [`Connector`] |
 //!
-//! [`wire`] has the `_turnwire/*` extension that they speak.
+//! All of these stand on a [`Resumer`], which makes one link after another look like a link that
+//! never breaks. The rules themselves have no I/O, and are in [`proto::durable`](crate::proto::durable).
 
-mod event;
-mod presenter;
-mod record;
+mod connector;
+mod host_client;
+mod present;
 mod resumer;
-pub mod wire;
+mod watched_link;
 
-pub use event::{Event, Snapshot};
-pub use presenter::{Presentation, present};
-pub use record::{Ending, Entry, Prompted, Question, Record, Resolution, SettingsChange};
-pub use resumer::{Connector, Resumer};
+pub use connector::Connector;
+pub use host_client::{Attach, HostClient, HostOptions, Page, SessionOptions, Start};
+pub use present::{LinkWatcher, Presentation, present};
+pub use resumer::Resumer;
+pub use turnwire_proto::durable::{
+    Call, Created, Decider, Ending, Entry, Event, Launch, Prompted, Question, QueuedPrompt, Record,
+    Resolution, Right, RunningTurn, SessionState, SettingsChange, Settled, Snapshot, wire,
+};
+
+/// A key that no other prompt has.
+pub fn new_prompt_key() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

@@ -84,7 +84,7 @@ impl Redaction {
     fn error(&self, error: RpcError) -> RpcError {
         let cause = error.data.as_ref().and_then(|data| data.get_text("cause"));
         let mut message = error.message.as_str();
-        if cause.as_deref() == Some("agent_ended") {
+        if error.cause() == Some(turnwire::proto::Cause::AgentEnded) {
             // Standard error is cut to length, so it may hold a part of a key that no word matches.
             message = message.lines().next().unwrap_or_default();
             message = message.trim_end_matches(BEFORE_STANDARD_ERROR);

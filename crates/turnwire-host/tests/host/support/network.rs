@@ -193,7 +193,7 @@ impl Network {
     /// A stock editor behind a resumer on this network.
     pub fn editor(&self) -> Peer {
         let ((near, far), network) = (Transport::pair(), self.clone());
-        let on_link = Box::new(move |reason: Option<&CloseReason>| {
+        let on_link = Box::new(move |reason: Option<&str>| {
             if reason.is_some() {
                 let mut state = network.state();
                 state.offline.push(Instant::now());

@@ -13,7 +13,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use tokio::time::timeout;
-use turnwire_proto::Message;
+use turnwire_proto::{Message, method::INITIALIZE};
 
 use super::{Admission, Refusal, Running, connection::Connection, refusal, share::Share, text};
 use crate::{
@@ -176,7 +176,7 @@ impl Running {
         admission: Admission,
     ) -> Result<Response, Refusal> {
         let request = match Message::parse(frame.clone()) {
-            Ok(Message::Request { id, method, .. }) if method == "initialize" => id,
+            Ok(Message::Request { id, method, .. }) if method == INITIALIZE => id,
             _ => {
                 return Err(refusal(
                     StatusCode::BAD_REQUEST,

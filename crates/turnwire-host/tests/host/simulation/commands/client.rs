@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use turnwire::{
     Json, RpcError,
-    durable::{Entry, Event, Question, Resumer, wire},
+    durable::{Call, Entry, Event, Question, Resumer, wire},
 };
 use turnwire_host::Host;
 
@@ -43,7 +43,7 @@ impl Client {
         let network = Network::new(host, rng.u64(..));
         let mut resumer = Resumer::new(network.clone());
         let hello = Json::from(json!({ "clientCapabilities": { "subagents": {} } }));
-        let greeting = resumer.initialize(&hello, false);
+        let greeting = resumer.rules_mut().initialize(&hello, false);
         let (is_offline, backoff_end, view) = Default::default();
         let mut client = Self { resumer, network, log, rng, is_offline, backoff_end, view };
         client.response(greeting).await.unwrap();
@@ -155,7 +155,7 @@ impl Client {
     }
 
     fn request(&mut self, method: &str, params: Value) -> u64 {
-        self.resumer.request(method, params.into())
+        self.resumer.rules_mut().request(Call::parse(method), params.into())
     }
 
     async fn call(&mut self, method: &str, params: Value) -> Outcome {
@@ -180,7 +180,9 @@ impl Client {
         }
         let event = self.resumer.next().await.expect("the resumer gave up");
         match &event {
-            Event::Record { session, record } => self.view.extend(words(session, &record.entry)),
+            Event::Record { session, record, .. } => {
+                self.view.extend(words(session, &record.entry))
+            }
             Event::Online => self.is_offline = false,
             Event::Offline(_) => {
                 self.network.state().offline.push(Instant::now());

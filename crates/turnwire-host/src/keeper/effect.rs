@@ -1,0 +1,79 @@
+//! What a keeper's rules need done.
+
+use std::{sync::Arc, time::Duration};
+
+use turnwire::{Json, proto::Id};
+
+use super::{ClientId, Introduction, agent::FileOperation};
+use crate::{
+    Launch,
+    journal::{Segment, Summary},
+};
+
+/// What a [`Keeper`](super::Keeper) needs done. Each names the method that takes its outcome.
+#[derive(Debug)]
+pub enum Effect {
+    /// Start the agent: `handle_agent_started`, and in any case at last `handle_agent_gone`.
+    StartAgent(Launch, Arc<Introduction>),
+    /// Close the agent's input, and end it.
+    StopAgent,
+    /// Take over this session's journal: `handle_claimed`.
+    Claim(Arc<str>),
+    /// Make a journal: `handle_created`.
+    Create(Box<Summary>),
+    /// Append to a journal: `handle_committed`.
+    Commit(Arc<str>, Vec<Segment>, Option<Box<Summary>>),
+    /// Read a journal: `handle_read`.
+    Read(Read),
+    /// Unlock a journal, or with `true` delete it: `handle_released`.
+    Release(Arc<str>, bool),
+    /// Serve the numbered request for a file inside these roots: `handle_file`.
+    ServeFile(u64, FileOperation, Json, Vec<String>),
+    /// Let a timer's time pass for this session: `handle_timer`.
+    Wait(Arc<str>, Timer),
+    /// Close a client's link: `handle_client_gone`.
+    Disconnect(ClientId),
+}
+
+/// A read of a journal for a client.
+#[derive(Clone, Debug)]
+pub struct Read {
+    /// The session.
+    pub session: Arc<str>,
+    /// The first offset wanted.
+    pub from: u64,
+    pub(super) client: ClientId,
+    pub(super) purpose: ReadPurpose,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum ReadPurpose {
+    /// An attached client is behind.
+    Attachment,
+    /// This request wants the records before this offset.
+    Page(Id, u64),
+    /// This request wants whole segments, for a mirror.
+    Copy(Id),
+}
+
+/// Why a session waits. A number tells one wait from a later one, which replaces it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timer {
+    /// To see whether the agent goes on replaying after a load.
+    ReplayPause,
+    /// To give up on an agent that does not get the session ready.
+    Preparation(u64),
+    /// To let a client come back, before the others' declines settle a request without it.
+    Absence(u64),
+}
+
+impl Timer {
+    /// How long it runs.
+    pub fn duration(self) -> Duration {
+        match self {
+            Self::ReplayPause => Duration::from_millis(200),
+            Self::Preparation(_) => Duration::from_secs(300),
+            Self::Absence(_) => Duration::from_secs(3),
+        }
+    }
+}

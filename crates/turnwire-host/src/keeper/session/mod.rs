@@ -1,0 +1,353 @@
+//! One session in a keeper. Its [`Phase`] says what it waits for from the agent.
+//!
+//! ```text
+//! Closed ──────┬─> Opening ─> Restoring ─> Idle <─> Running
+//! Unimported ──┘                  ^         │
+//!                                 └─ Adjusting
+//! ```
+//!
+//! Any phase but an import's goes back to `Closed` when the agent ends.
+
+mod opening;
+mod prompt_queue;
+mod questions;
+mod relaying;
+mod settings;
+mod turns;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use turnwire::{
+    Json, RpcError, UpdateKind,
+    durable::{
+        Decider, Entry, SessionState, Snapshot,
+        wire::{self, Expiry, State},
+    },
+    proto::{Adjustment, Cause, Id, RawUpdate, object},
+};
+
+use super::{
+    ClientCall, Context, FollowUp, Timer,
+    agent::{Owner, SettingRequest},
+    recorder::{Custody, Recorder},
+};
+use crate::journal::Summary;
+use opening::Opening;
+use prompt_queue::PromptQueue;
+use turns::Turn;
+
+pub(super) struct Session {
+    pub recorder: Recorder,
+    phase: Phase,
+    /// Whether its journal is a copy of one on another machine.
+    is_copy: bool,
+    /// The `mcpServers` and `_meta` that a client last opened it with. They may hold secrets.
+    setup: Json,
+    queue: PromptQueue,
+    /// The calls that wait until the agent has it open.
+    blocked: Vec<ClientCall>,
+    /// How many of its clients' changes of settings are with the agent.
+    open_changes: usize,
+    /// The agent's ids for the open questions, by their offsets.
+    question_ids: BTreeMap<u64, Id>,
+    /// The timer of its wait for the agent.
+    deadline: Option<Timer>,
+    /// The timer of the last client that left while a question was open.
+    absence: Option<Timer>,
+    /// Whether stray output has been recorded since the last turn started.
+    has_stray_note: bool,
+    /// The requests to stop it, once its agent has ended. They wait until that is on disk.
+    pub stop_requests: Vec<ClientCall>,
+}
+
+/// What a session is doing with the agent. It has at most one request of its own open there.
+enum Phase {
+    /// The agent does not have it open.
+    Closed,
+    /// The agent has it from before and we do not, so the agent's replay will start the journal.
+    Unimported,
+    Opening(Opening),
+    /// Its settings are being put back. The first of these requests is with the agent.
+    Restoring(VecDeque<SettingRequest>),
+    /// The first prompt's settings are being applied. This request is with the agent.
+    Adjusting(Box<Adjustment>, SettingRequest),
+    Idle,
+    Running(Turn),
+}
+
+/// What it is.
+impl Session {
+    /// A session that the agent does not have open.
+    pub fn new(id: Arc<str>, state: SessionState, summary: Summary, is_copy: bool) -> Self {
+        Self {
+            recorder: Recorder::new(id, state, summary),
+            phase: Phase::Closed,
+            is_copy,
+            setup: object! {},
+            queue: PromptQueue::default(),
+            blocked: Vec::new(),
+            open_changes: 0,
+            question_ids: BTreeMap::new(),
+            deadline: None,
+            absence: None,
+            has_stray_note: false,
+            stop_requests: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn id(&self) -> &Arc<str> {
+        self.recorder.id()
+    }
+
+    #[inline]
+    pub fn state(&self) -> &SessionState {
+        self.recorder.state()
+    }
+
+    #[inline]
+    pub fn agent_id(&self) -> &str {
+        &self.state().created().agent_session_id
+    }
+
+    /// The directories whose files its agent may use.
+    pub fn roots(&self) -> Vec<String> {
+        let created = self.state().created();
+        std::iter::once(&created.cwd).chain(&created.additional_directories).cloned().collect()
+    }
+
+    pub fn has_turn(&self) -> bool {
+        matches!(self.phase, Phase::Running(_))
+    }
+
+    /// Whether a prompt runs or waits.
+    pub fn is_busy(&self) -> bool {
+        self.has_turn() || !self.queue.is_empty()
+    }
+
+    pub fn has_blocked_calls(&self) -> bool {
+        !self.blocked.is_empty()
+    }
+
+    /// Whether ending the agent would fail something of this session's.
+    pub fn needs_agent(&self) -> bool {
+        self.is_busy() || self.has_blocked_calls() || !self.question_ids.is_empty()
+    }
+
+    pub fn has_expired(&self, expiry: Expiry, now: u64) -> bool {
+        let is_in_use = self.is_busy() || !self.state().requests().is_empty();
+        self.recorder.silent_for(now) >= expiry.silent_for && (expiry.force || !is_in_use)
+    }
+
+    fn is_open_in_agent(&self) -> bool {
+        matches!(self.phase, Phase::Idle | Phase::Running(_))
+    }
+
+    /// Whether a prompt or a call waits for the agent to open it, or to change its settings.
+    fn awaits_agent(&self) -> bool {
+        let has_next_prompt = !self.has_turn() && !self.queue.is_empty();
+        self.has_blocked_calls() || (has_next_prompt && !self.may_start_turn())
+    }
+}
+
+/// Going on by itself.
+impl Session {
+    pub fn advance(&mut self, has_twin_turn: bool, context: &mut Context) {
+        self.open_if_needed(context);
+        if context.agent.is_ready() {
+            // A call that waited comes before the next turn, since it may change a setting.
+            if self.is_open_in_agent() && self.has_blocked_calls() {
+                self.unblock(context);
+            } else {
+                self.advance_turns(has_twin_turn, context);
+            }
+        }
+        if !self.awaits_agent() {
+            self.deadline = None;
+        } else if self.deadline.is_none() {
+            self.deadline = Some(context.start_timer(self.id(), Timer::Preparation));
+        }
+    }
+
+    /// With `is_letting_go`, the summary says that no keeper has the session.
+    pub fn commit(&mut self, is_letting_go: bool, context: &mut Context) {
+        let agent_process = context.agent.process();
+        let state = match self.phase {
+            _ if !self.state().requests().is_empty() => State::Waiting,
+            _ if self.is_busy() => State::Running,
+            Phase::Closed if agent_process.is_none() => State::Stopped,
+            _ => State::Idle,
+        };
+        let keeper = (!is_letting_go).then_some(&context.address);
+        let commit =
+            self.recorder.start_commit(context.now, Custody { state, keeper, agent_process });
+        context.effects.extend(commit);
+    }
+
+    pub fn handle_timer(&mut self, timer: Timer, context: &mut Context) {
+        if timer == Timer::ReplayPause {
+            self.handle_replay_pause(context);
+        } else if self.deadline == Some(timer) {
+            let why = "The agent did not get the session ready in five minutes";
+            self.fail_waiting(&RpcError::internal(why).with_cause(Cause::AgentHung), context);
+            self.abandon_preparing(context);
+        } else if self.absence == Some(timer) {
+            self.settle_declined(context);
+        }
+    }
+}
+
+/// What clients do.
+impl Session {
+    /// Serves a load or a resume.
+    pub fn attach(&mut self, call: &ClientCall, context: &mut Context) -> Result<(), RpcError> {
+        let from = context.readers.start_of(call, &self.recorder)?;
+        self.note_setup(call);
+        self.attach_at(from, call, self.state().settings().to_json(), context);
+        Ok(())
+    }
+
+    pub fn detach(&mut self, call: &ClientCall, context: &mut Context) {
+        if context.readers.detach(call.client, &mut self.recorder) {
+            self.note_absence(context);
+        }
+    }
+
+    fn attach_at(&mut self, from: u64, call: &ClientCall, result: Json, context: &mut Context) {
+        let snapshot = Snapshot {
+            may_drive: call.sender.may_drive && !self.is_copy,
+            may_be_behind: self.is_copy,
+            takes_settings: true,
+            ..self.state().snapshot()
+        };
+        context.readers.attach(&mut self.recorder, call, from, result, snapshot);
+    }
+
+    /// A reader names no servers, and must not take the editor's away.
+    fn note_setup(&mut self, call: &ClientCall) {
+        if call.sender.is_restricted {
+            return;
+        }
+        let params = wire::without_own(&call.params);
+        if let Some(servers) = params.given("mcpServers").filter(|it| !it.elements().is_empty()) {
+            self.setup = self.setup.with("mcpServers", &servers);
+        }
+        if let Some(meta) = params.given("_meta") {
+            self.setup = self.setup.with("_meta", &meta);
+        }
+    }
+}
+
+/// What the agent does.
+impl Session {
+    #[inline]
+    pub fn handle_update(&mut self, update: RawUpdate, context: &mut Context) {
+        let (kind, is_child) = (update.kind(), update.session_id() != self.agent_id());
+        if !self.has_turn() && !self.admits_between_turns(&update, is_child) {
+            return;
+        }
+        let new_child = match kind {
+            UpdateKind::SubagentUpdate => update.json().get_text("sessionId"),
+            _ => None,
+        };
+        self.recorder.record_update(context.now, update, is_child);
+        if let Some(child) = new_child {
+            context.agent.ids.assign_if_new(&child, Owner::Session(self.id().clone()));
+            self.adopt_strays(&child, context);
+        }
+    }
+
+    /// Whether an update is recorded, and is not only the echo of something that we asked for.
+    fn admits_between_turns(&mut self, update: &RawUpdate, is_child: bool) -> bool {
+        let kind = update.kind();
+        let is_about_settings = !is_child
+            && matches!(kind, UpdateKind::CurrentModeUpdate | UpdateKind::ConfigOptionUpdate);
+        match &mut self.phase {
+            // The journal already has what the agent replays, even after its load has failed.
+            Phase::Closed => kind == UpdateKind::AvailableCommandsUpdate,
+            Phase::Opening(opening) => {
+                opening.note_update();
+                opening.is_import || kind == UpdateKind::AvailableCommandsUpdate
+            }
+            Phase::Restoring(_) => !is_about_settings,
+            Phase::Adjusting(adjustment, _) if is_about_settings => {
+                adjustment.settings.apply_update(&update.json());
+                false
+            }
+            _ => true,
+        }
+    }
+
+    fn adopt_strays(&mut self, agent_id: &str, context: &mut Context) {
+        for update in context.agent.strays.adopt(agent_id) {
+            self.handle_update(update, context);
+        }
+    }
+
+    /// Records, once a turn, that the agent has written to a session that it has not opened.
+    pub fn note_stray(&mut self, agent_id: &str, now: u64) {
+        if !std::mem::replace(&mut self.has_stray_note, true) {
+            let payload = object! { "agentSessionId": format!("{agent_id:.256}") };
+            self.recorder.record(now, Entry::StrayOutput(payload));
+        }
+    }
+
+    /// The agent has answered the request that the phase waits for.
+    pub fn handle_response(&mut self, response: Result<Json, RpcError>, context: &mut Context) {
+        match self.phase {
+            Phase::Opening(_) => self.handle_open_response(response, context),
+            Phase::Restoring(_) => self.handle_restore_response(response, context),
+            Phase::Adjusting(..) => self.handle_adjust_response(response, context),
+            Phase::Running(_) => self.end_turn(response, context),
+            Phase::Closed | Phase::Unimported | Phase::Idle => {}
+        }
+    }
+
+    pub fn handle_agent_gone(&mut self, error: &RpcError, context: &mut Context) {
+        self.handle_response(Err(error.clone()), context);
+        self.settle_questions(Decider::Agent, context);
+        if !self.is_importing() {
+            (self.phase, self.open_changes) = (Phase::Closed, 0);
+        }
+    }
+}
+
+/// Ending.
+impl Session {
+    /// Fails the prompts and the calls that wait for the agent.
+    pub fn fail_waiting(&mut self, error: &RpcError, context: &mut Context) {
+        if self.is_importing() {
+            context.follow_ups.push_back(FollowUp::Discard(self.id().clone(), error.clone()));
+            return;
+        }
+        self.drop_prompts(|_| true, &Err(error.clone()), context.now);
+        for call in std::mem::take(&mut self.blocked) {
+            context.readers.respond(&call, Err(error.clone()));
+        }
+    }
+
+    /// Asks the agent to give up its own copy.
+    pub fn discard_in_agent(&mut self, context: &mut Context) {
+        self.cancel_turn(context);
+        if self.is_open_in_agent() {
+            context.agent.adapter.discard(self.agent_id());
+        }
+    }
+
+    /// Lets go at once, and tells all who wait.
+    pub fn abort(self, error: &RpcError, context: &mut Context) {
+        let Context { agent, readers, .. } = context;
+        for id in self.question_ids.values() {
+            agent.adapter.respond(id, &Err(RpcError::cancelled()));
+        }
+        agent.ids.mark_gone(self.id());
+        agent.adapter.forget_steps(self.id());
+        readers.fail_session(self.recorder, error);
+        for call in self.blocked.iter().chain(&self.stop_requests) {
+            readers.respond(call, Err(error.clone()));
+        }
+    }
+}
