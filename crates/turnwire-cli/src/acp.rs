@@ -67,7 +67,7 @@ async fn run_remotely(options: Options) -> anyhow::Result<Status> {
     }
     // Editors keep an agent's standard error in their logs.
     let mut last_said = None;
-    let on_link = Box::new(move |reason: Option<&turnwire::CloseReason>| {
+    let on_link = Box::new(move |reason: Option<&str>| {
         let line =
             reason.map_or("the link is back".into(), |reason| format!("reconnecting: {reason}"));
         if last_said.replace(line.clone()).as_ref() != Some(&line) {

@@ -3,11 +3,7 @@
 use std::{fmt::Write, time::Duration};
 
 use anyhow::Context;
-use turnwire::{
-    durable::{Event, wire},
-    proto::object,
-    remote::Endpoint,
-};
+use turnwire::{durable::Event, proto::object, remote::Endpoint};
 use turnwire_host::{
     cluster::has_been_node,
     tokens::{CODE_LIFETIME, Claims, Grant, Scope, Tokens},
@@ -114,8 +110,11 @@ pub async fn run(command: Command) -> anyhow::Result<Status> {
 /// The id of a session's journal, which its first record has.
 async fn journal_of(session: &str, host: &HostChoice) -> anyhow::Result<String> {
     let mut resumer = crate::host::connect(host, None)?;
-    resumer.initialize(&object! {}, false);
-    let read = resumer.request(wire::READ, object! { "sessionId": session, "from": 1, "to": 2 });
+    resumer.rules_mut().initialize(&object! {}, false);
+    let read = resumer.rules_mut().request(
+        turnwire::durable::Call::Read,
+        object! { "sessionId": session, "from": 1, "to": 2 },
+    );
     loop {
         let event = resumer.next().await.context("could not reach the host")?;
         let Event::Response { request, result } = event else { continue };

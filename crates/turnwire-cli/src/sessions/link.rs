@@ -38,13 +38,13 @@ impl Link {
         let about = object! { "name": "turnwire", "version": env!("CARGO_PKG_VERSION") };
         let params = object! { "clientCapabilities": render::capabilities(), "clientInfo": about };
         let mut resumer = host::connect(host, agent)?;
-        let request = resumer.initialize(&params, agent.is_some());
+        let request = resumer.rules_mut().initialize(&params, agent.is_some());
         Ok((Self { resumer, host: host.clone(), is_offline: false }, request))
     }
 
     /// Its response comes among the events.
     pub fn send(&mut self, method: &str, params: Json) -> u64 {
-        self.resumer.request(method, params)
+        self.resumer.rules_mut().request(turnwire::durable::Call::parse(method), params)
     }
 
     /// Passes over the events that come before the response.
@@ -91,7 +91,7 @@ impl Link {
         match &event {
             Event::Detached { error, .. } => return Err(anyhow!("{}", error.message)),
             Event::Request { id, method, .. } => {
-                self.resumer.respond(*id, &Err(RpcError::method_not_found(method)));
+                self.resumer.rules_mut().respond(*id, &Err(RpcError::method_not_found(method)));
             }
             _ => {}
         }

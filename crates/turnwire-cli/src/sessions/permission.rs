@@ -3,7 +3,7 @@
 use turnwire::{
     Json,
     client::{CannotAllow, PermissionChoice},
-    durable::{Question, Resolution},
+    durable::{Decider, Question, Resolution},
     proto::object,
 };
 
@@ -37,13 +37,13 @@ impl Permission {
     pub fn show_outcome(&self, resolution: &Resolution, screen: &mut Screen) {
         let choice = resolution.choice.as_ref();
         let chosen = self.options.iter().find(|option| Some(&option.option_id) == choice);
-        let why = match resolution.by.as_str() {
-            "policy" => match (&self.reason, PermissionChoice::allowing(&self.options)) {
+        let why = match resolution.by {
+            Decider::Policy => match (&self.reason, PermissionChoice::allowing(&self.options)) {
                 (Some(reason), _) => reason.clone(),
                 (None, Err(question @ CannotAllow::Question)) => question.to_string(),
                 (None, _) => "by its prompt's policy".into(),
             },
-            "client" | "declined" => String::new(),
+            Decider::Client | Decider::Declined => String::new(),
             _ => "the request was withdrawn".into(),
         };
         screen.permission(&self.session, &self.call, chosen, &why);

@@ -52,7 +52,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<Status> {
         Some(Approve::Wait) => None,
         approve => Some(Approver::new(approve.and_then(Approve::policy))),
     };
-    let key = PromptParams::new_key();
+    let key = turnwire::durable::new_prompt_key();
     let asks_person = approver.as_ref().is_some_and(|it| it.policy().is_none());
     let attendance =
         Attendance { answers_only: Some(asks_person.then(|| key.clone()).into_iter().collect()) };
@@ -119,8 +119,8 @@ async fn complete(
         () = interrupts.interrupted() => Err(anyhow!("stopped before the agent was ready")),
         prepared = prepared => prepared,
     }?;
-    let mut prompt = PromptParams::new(&session.session_id, Json::of(&blocks));
-    (prompt.key, prompt.settings) = (key, settings);
+    let mut prompt = PromptParams::new(&session.session_id, key, Json::of(&blocks));
+    prompt.settings = settings;
     prompt.approve = approver.as_ref().and_then(Approver::policy);
     screen.set_unattended(approver.as_ref().is_none_or(|it| it.policy().is_some()));
     screen.begin(&session.session_id, Path::new(&session.cwd));

@@ -232,7 +232,11 @@ impl Attached {
     }
 
     fn prompt(&mut self, text: String) {
-        let prompt = PromptParams::new(&self.session, Json::of(&[ContentBlock::from(text)]));
+        let prompt = PromptParams::new(
+            &self.session,
+            turnwire::durable::new_prompt_key(),
+            Json::of(&[ContentBlock::from(text)]),
+        );
         self.prompts.push(prompt.key.clone());
         self.send(wire::PROMPT, Json::of(&prompt), Some(prompt.key));
     }
