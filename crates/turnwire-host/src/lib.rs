@@ -33,6 +33,7 @@ mod process;
 pub mod server;
 #[cfg(feature = "server")]
 pub mod tokens;
+mod unix;
 
 pub use gateway::{Access, LOGIN_MARKER, Visitor};
 pub use host::{Host, KeeperProcess};

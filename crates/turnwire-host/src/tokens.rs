@@ -23,7 +23,10 @@ use pasetors::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Access, journal::private_folder};
+use crate::{
+    Access,
+    unix::files::{private_folder, sync_folder},
+};
 pub use codes::CODE_LIFETIME;
 
 /// Signed with each token but not sent, so that no other use of the key can make one.
@@ -312,6 +315,6 @@ fn write_new(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     draft.as_file().sync_all()?;
     match draft.persist_noclobber(path) {
         Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => Err(refused.error),
-        persisted => fs::File::open(folder)?.sync_all().map(|()| persisted.is_ok()),
+        persisted => sync_folder(folder).map(|()| persisted.is_ok()),
     }
 }

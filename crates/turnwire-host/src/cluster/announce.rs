@@ -10,8 +10,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 use turnwire::{RpcError, durable::wire::State};
 
 use super::{
-    Announcement, BusError, Shared,
-    view::{self, Entry, SessionDigest},
+    Announcement, BusError, NodeState,
+    view::{self, SessionDigest, SessionEntry},
 };
 use crate::{
     gateway::Operation,
@@ -27,7 +27,7 @@ const SCAN_SHARE: u32 = 200;
 
 /// What a node knows of itself.
 #[derive(Default)]
-pub(super) struct Own {
+pub(super) struct OwnState {
     pub sessions: HashMap<String, Stored>,
     pub beat: u64,
     /// Whether the mirrors that were whole must be checked again.
@@ -40,27 +40,27 @@ pub(super) struct Own {
     pub deleted: HashSet<SessionDigest>,
     /// Sessions that changed unobserved, and so may have been deleted and made again under one id.
     pub perhaps_remade: HashSet<String>,
-    places: u32,
+    reservations: u32,
 }
 
-impl Own {
+impl OwnState {
     fn load(&self) -> u32 {
         let is_live = |it: &&Stored| it.is_held && it.summary.state != State::Stopped;
-        self.sessions.values().filter(is_live).count() as u32 + self.places
+        self.sessions.values().filter(is_live).count() as u32 + self.reservations
     }
 }
 
-/// Counts as load until it is dropped: an agent that has no session yet.
-pub(super) struct Place(Arc<Shared>);
+/// Counts an agent that has no session yet as load, until it is dropped.
+pub(super) struct LoadReservation(Arc<NodeState>);
 
-impl Drop for Place {
+impl Drop for LoadReservation {
     fn drop(&mut self) {
-        self.0.own.lock().places -= 1;
+        self.0.own.lock().reservations -= 1;
     }
 }
 
-impl Shared {
-    pub(super) fn take_place(self: &Arc<Self>) -> Result<Place, RpcError> {
+impl NodeState {
+    pub(super) fn reserve_load(self: &Arc<Self>) -> Result<LoadReservation, RpcError> {
         let (mut own, name) = (self.own.lock(), &self.options.name);
         if super::is_draining(&self.options.state) {
             return Err(super::refusal(format!(
@@ -69,8 +69,8 @@ impl Shared {
         } else if own.load() >= self.options.capacity {
             return Err(super::refusal(format!("Node {name} is full")));
         }
-        own.places += 1;
-        Ok(Place(self.clone()))
+        own.reservations += 1;
+        Ok(LoadReservation(self.clone()))
     }
 
     /// What fails is done again at the next beat.
@@ -203,17 +203,22 @@ impl Shared {
             (None, _) if has_receipt => self.bus.remove_session(&digest).await?,
             // This folder never had it, so it is an old backup or a copy. The mirror may be all there is.
             (None, Some(entry)) if !entry.is_remembered => {
-                self.bus.put(key, &Entry { owner: String::new(), ..entry }).await?
+                self.bus.put(key, &SessionEntry { owner: String::new(), ..entry }).await?
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn entry(&self, stored: &Stored) -> Entry {
+    fn entry(&self, stored: &Stored) -> SessionEntry {
         let summary = Summary { keeper: None, agent_process: None, ..stored.summary.clone() };
         let node = Some(self.options.name.clone());
         let stored = Stored { summary, node, error: None, ..stored.clone() };
-        Entry { owner: self.id.clone(), home: self.home.clone(), stored, is_remembered: false }
+        SessionEntry {
+            owner: self.id.clone(),
+            home: self.home.clone(),
+            stored,
+            is_remembered: false,
+        }
     }
 }

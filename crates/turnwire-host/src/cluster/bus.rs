@@ -15,7 +15,7 @@ use turnwire::remote::jetstream::{
 use super::{
     ClusterKey, Member,
     roll_call::RollCall,
-    view::{self, SessionDigest, View},
+    view::{self, ClusterView, SessionDigest},
 };
 
 const DIRECTORY: &str = "TURNWIRE";
@@ -103,7 +103,7 @@ impl Bus {
     }
 
     /// The bucket as it is now, with certainty about the nodes that `select` picks.
-    async fn survey(&self, select: impl Fn(&Member) -> bool) -> Result<View, BusError> {
+    async fn survey(&self, select: impl Fn(&Member) -> bool) -> Result<ClusterView, BusError> {
         let mut roll_call = RollCall::start(self).await?;
         if roll_call.view.nodes.is_empty() && roll_call.hears_strangers().await? {
             return Err(view::OTHER_KEY.into());

@@ -1,7 +1,8 @@
-//! Copies of journals in a replicated stream, which stay readable when their node is lost.
+//! MirrorCopies of journals in a replicated stream, which stay readable when their node is lost.
 //!
 //! A session has one subject. Its messages are runs of segments as text, each run cut into parts,
-//! and each part sealed together with its header. A message is stored only if it follows the one that its writer saw last, so there are no holes.
+//! and each part sealed together with its header. A message is stored only if it follows the one
+//! that its writer saw last, so there are no holes.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -18,7 +19,7 @@ use turnwire::{
     },
 };
 
-use super::{Bus, BusError, Shared, announce::GLANCE, view::SessionDigest};
+use super::{Bus, BusError, NodeState, announce::GLANCE, view::SessionDigest};
 use crate::{
     host::Sessions,
     journal::{Journal, Segment, Stored},
@@ -35,7 +36,7 @@ const ROUND: Duration = Duration::from_secs(1);
 const MAX_BACKOFF_DOUBLINGS: u32 = 9;
 
 #[derive(Serialize, Deserialize)]
-struct Part {
+struct PartHeader {
     journal: String,
     /// Its run has the records from this offset to before the next.
     from: u64,
@@ -44,7 +45,7 @@ struct Part {
     is_last: bool,
 }
 
-impl Part {
+impl PartHeader {
     const EMPTY: Self = Self { journal: String::new(), from: 1, next: 1, index: 0, is_last: true };
 
     /// A run that was cut short is followed by its start again.
@@ -57,15 +58,15 @@ impl Part {
 }
 
 /// Where a mirror ends.
-struct End {
-    /// None if it is empty.
+struct MirrorEnd {
+    /// An empty mirror has none.
     journal: Option<String>,
     next: u64,
     sequence: u64,
 }
 
-enum Progress {
-    /// Whole, as of when the session looked like this.
+enum MirrorProgress {
+    /// The mirror was whole when the session looked like this.
     Copied(Box<Stored>),
     Failed {
         times: u32,
@@ -77,9 +78,9 @@ fn subject(session: &SessionDigest) -> String {
     format!("turnwire.mirror.{}", session.as_str())
 }
 
-impl Shared {
+impl NodeState {
     pub(super) async fn mirror_sessions(self: Arc<Self>) {
-        let mut progress = HashMap::<String, Progress>::new();
+        let mut progress = HashMap::<String, MirrorProgress>::new();
         loop {
             // What fails is found again by the next scan.
             _ = self.finish_deletions().await;
@@ -92,16 +93,18 @@ impl Shared {
             for (is_whole, stored) in outcomes {
                 let id = stored.summary.id.clone();
                 let times = match progress.remove(&id) {
-                    Some(Progress::Failed { times, .. }) => (times + 1).min(MAX_BACKOFF_DOUBLINGS),
+                    Some(MirrorProgress::Failed { times, .. }) => {
+                        (times + 1).min(MAX_BACKOFF_DOUBLINGS)
+                    }
                     _ => 0,
                 };
                 let retry_at = Instant::now() + GLANCE * (1 << times);
                 match is_whole {
-                    Ok(true) => progress.insert(id, Progress::Copied(Box::new(stored))),
+                    Ok(true) => progress.insert(id, MirrorProgress::Copied(Box::new(stored))),
                     Ok(false) => None,
                     Err(_) => {
                         metrics::counter!("turnwire_mirror_failures_total").increment(1);
-                        progress.insert(id, Progress::Failed { times, retry_at })
+                        progress.insert(id, MirrorProgress::Failed { times, retry_at })
                     }
                 };
             }
@@ -111,7 +114,7 @@ impl Shared {
         }
     }
 
-    fn due_for_mirror(&self, progress: &mut HashMap<String, Progress>) -> Vec<Stored> {
+    fn due_for_mirror(&self, progress: &mut HashMap<String, MirrorProgress>) -> Vec<Stored> {
         let (view, mut own) = (self.view.borrow(), self.own.lock());
         if std::mem::take(&mut own.doubts_mirrors) {
             progress.clear();
@@ -121,8 +124,8 @@ impl Shared {
             entered.filter_map(|it| own.sessions.get_key_value(&it.stored.summary.id)).collect();
         progress.retain(|id, _| entered.contains_key(id));
         let due = entered.into_iter().filter(|(id, stored)| match progress.get(*id) {
-            Some(Progress::Copied(then)) => **then != **stored,
-            Some(Progress::Failed { retry_at, .. }) => Instant::now() >= *retry_at,
+            Some(MirrorProgress::Copied(then)) => **then != **stored,
+            Some(MirrorProgress::Failed { retry_at, .. }) => Instant::now() >= *retry_at,
             None => true,
         });
         due.map(|(_, stored)| stored.clone()).collect()
@@ -148,21 +151,21 @@ impl Shared {
 }
 
 impl Bus {
-    async fn mirror_end(&self, session: &str) -> Result<End, BusError> {
+    async fn mirror_end(&self, session: &str) -> Result<MirrorEnd, BusError> {
         let subject = subject(&SessionDigest::of(session));
         let last =
             self.open_part(&subject, self.mirror.get_last_raw_message_by_subject(&subject).await)?;
         let Some((part, message)) = last else {
-            return Ok(End { journal: None, next: 1, sequence: 0 });
+            return Ok(MirrorEnd { journal: None, next: 1, sequence: 0 });
         };
         let next = if part.is_last { part.next } else { part.from };
-        Ok(End { journal: Some(part.journal), next, sequence: message.sequence })
+        Ok(MirrorEnd { journal: Some(part.journal), next, sequence: message.sequence })
     }
 
     async fn extend_mirror(
         &self,
         session: &str,
-        mut end: End,
+        mut end: MirrorEnd,
         keeper: &mut Transport,
     ) -> Result<bool, BusError> {
         let size = self.client.max_payload().saturating_sub(HEADER_BYTES).clamp(1, MAX_PART_BYTES);
@@ -178,7 +181,8 @@ impl Bus {
             }
             for (index, bytes) in run.as_bytes().chunks(size).enumerate() {
                 let is_last = (index + 1) * size >= run.len();
-                let part = Part { journal: journal.clone(), from: end.next, next, index, is_last };
+                let part =
+                    PartHeader { journal: journal.clone(), from: end.next, next, index, is_last };
                 let message = self.seal_part(&digest, &part, bytes.to_vec());
                 let message = message.expected_last_subject_sequence(end.sequence);
                 let sent = self.context.send_publish(subject(&digest), message).await?;
@@ -193,10 +197,10 @@ impl Bus {
         Ok(false)
     }
 
-    /// By an empty part that replaces all others. After a restart, NATS before 2.9.18 may replay the
-    /// purge of one subject as that of the whole stream.
+    /// Writes an empty part that replaces all others. After a restart, NATS before 2.9.18 may replay
+    /// the purge of one subject as that of the whole stream.
     pub(super) async fn purge_mirror(&self, session: &SessionDigest) -> Result<(), BusError> {
-        let message = self.seal_part(session, &Part::EMPTY, Vec::new());
+        let message = self.seal_part(session, &PartHeader::EMPTY, Vec::new());
         let sent =
             self.context.send_publish(subject(session), message.header("Nats-Rollup", "sub"));
         Ok(self.mirror.delete_message(sent.await?.await?.sequence).await.map(drop)?)
@@ -207,7 +211,7 @@ impl Bus {
     pub(super) async fn download(&self, session: &str, to: &dyn Journal) -> Result<u64, BusError> {
         let (subject, mut sequence, mut head) = (subject(&SessionDigest::of(session)), 0, 0);
         let (mut run, mut segments, mut bytes) = (Vec::new(), Vec::new(), 0);
-        let mut previous = None::<Part>;
+        let mut previous = None::<PartHeader>;
         while let Some((part, message)) = self.open_part(
             &subject,
             self.mirror.get_first_raw_message_by_subject(&subject, sequence + 1).await,
@@ -217,7 +221,9 @@ impl Bus {
             }
             let part = &*previous.insert(part);
             sequence = message.sequence;
-            run.truncate(if part.index == 0 { 0 } else { run.len() });
+            if part.index == 0 {
+                run.clear();
+            }
             run.extend_from_slice(&message.payload);
             if !part.is_last {
                 continue;
@@ -235,7 +241,12 @@ impl Bus {
         Ok(head)
     }
 
-    fn seal_part(&self, session: &SessionDigest, part: &Part, bytes: Vec<u8>) -> PublishMessage {
+    fn seal_part(
+        &self,
+        session: &SessionDigest,
+        part: &PartHeader,
+        bytes: Vec<u8>,
+    ) -> PublishMessage {
         let header = Json::of(part);
         let sealed = self.key.secret_of(&subject(session)).seal(header.as_str(), bytes);
         PublishMessage::build().payload(sealed.into()).header(HEADER, header.as_str())
@@ -247,7 +258,7 @@ impl Bus {
         &self,
         subject: &str,
         read: Result<StreamMessage, RawMessageError>,
-    ) -> Result<Option<(Part, StreamMessage)>, BusError> {
+    ) -> Result<Option<(PartHeader, StreamMessage)>, BusError> {
         let message = match read {
             Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
             read => read?,
@@ -257,7 +268,7 @@ impl Bus {
             let bytes = secret.open(header.as_str(), message.payload.to_vec())?;
             Some((serde_json::from_str(header.as_str()).ok()?, bytes))
         });
-        let (part, bytes) = opened.unwrap_or((Part::EMPTY, Vec::new()));
+        let (part, bytes) = opened.unwrap_or((PartHeader::EMPTY, Vec::new()));
         Ok(Some((part, StreamMessage { payload: bytes.into(), ..message })))
     }
 }

@@ -7,10 +7,10 @@
 
 mod announce;
 mod bus;
-mod call;
 mod key;
 mod mirror;
 mod names;
+mod node_call;
 mod receipts;
 mod relay;
 mod roll_call;
@@ -34,8 +34,9 @@ use turnwire::{RpcError, proto::Cause};
 
 use crate::{
     Host, Launch,
-    journal::{digest, private_folder},
+    journal::digest,
     tokens::{Tokens, write_once},
+    unix::{daemon::allow_many_files, files::private_folder},
 };
 pub use bus::{Bus, BusError};
 pub use key::ClusterKey;
@@ -65,23 +66,24 @@ pub struct NodeOptions {
 /// To let clients in, give it to [`Server::router_in`](crate::server::Server::router_in).
 #[derive(Clone)]
 pub struct Node {
-    shared: Arc<Shared>,
+    state: Arc<NodeState>,
     _member: Arc<DropGuard>,
 }
 
-struct Shared {
+/// What a node's tasks and links have in common.
+struct NodeState {
     options: NodeOptions,
     bus: Bus,
     /// Tells this machine from another that had its name.
     home: String,
     id: String,
     receipts: receipts::Receipts,
-    view: watch::Sender<view::View>,
-    own: Mutex<announce::Own>,
+    view: watch::Sender<view::ClusterView>,
+    own: Mutex<announce::OwnState>,
     /// Serialises its announcements.
     announcing: tokio::sync::Mutex<()>,
-    inbox: call::Inbox,
-    copies: stand_in::Copies,
+    inbox: node_call::CallInbox,
+    copies: stand_in::MirrorCopies,
     left: CancellationToken,
     _lock: File,
 }
@@ -96,12 +98,12 @@ impl Node {
         )?;
         write_once(&folder.join("home"), uuid::Uuid::new_v4().simple().to_string().as_bytes())?;
         let home = fs::read_to_string(folder.join("home"))?;
-        crate::host::allow_many_files();
+        allow_many_files();
         let left = CancellationToken::new();
         let member = Arc::new(left.clone().drop_guard());
-        let shared = Arc::new(Shared {
+        let state = Arc::new(NodeState {
             id: digest(&[&options.name, &home]),
-            copies: stand_in::Copies::new(folder.join("copies"))?,
+            copies: stand_in::MirrorCopies::new(folder.join("copies"))?,
             receipts: receipts::Receipts::open(folder.join("entered"))?,
             options,
             bus,
@@ -109,27 +111,27 @@ impl Node {
             view: watch::Sender::default(),
             own: Mutex::default(),
             announcing: tokio::sync::Mutex::default(),
-            inbox: call::Inbox::new()?,
+            inbox: node_call::CallInbox::new()?,
             left,
             _lock: lock,
         });
-        _ = shared.recall_losses().await;
+        _ = state.recall_losses().await;
         // It announces itself before it checks its name, so that two newcomers see each other.
-        _ = shared.announce().await;
-        shared.spawn(shared.clone().beat());
-        shared.spawn(shared.clone().follow());
+        _ = state.announce().await;
+        state.spawn(state.clone().beat());
+        state.spawn(state.clone().follow());
         // Revocations are learnt before the first call is taken.
-        shared.catch_up().await.map_err(|error| error.message)?;
-        shared.check_identity().await?;
-        let calls = shared.bus.client.subscribe(call::subject(&shared.id)).await?;
-        shared.spawn(shared.clone().serve_calls(calls));
-        shared.spawn(shared.clone().publish_sessions());
-        shared.spawn(shared.clone().mirror_sessions());
-        Ok(Self { shared, _member: member })
+        state.catch_up().await.map_err(|error| error.message)?;
+        state.check_identity().await?;
+        let calls = state.bus.client.subscribe(node_call::subject(&state.id)).await?;
+        state.spawn(state.clone().serve_calls(calls));
+        state.spawn(state.clone().publish_sessions());
+        state.spawn(state.clone().mirror_sessions());
+        Ok(Self { state, _member: member })
     }
 }
 
-impl Shared {
+impl NodeState {
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.left.clone().run_until_cancelled_owned(work));
     }
@@ -191,7 +193,7 @@ fn refusal(message: impl ToString) -> RpcError {
 
 impl std::fmt::Debug for Node {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Node").field(&self.shared.options.name).finish()
+        formatter.debug_tuple("Node").field(&self.state.options.name).finish()
     }
 }
 

@@ -19,19 +19,19 @@ use turnwire::{
 };
 
 use super::{
-    BusError, Shared,
+    BusError, NodeState,
     view::{PATIENCE, PAUSE, bus_is_down},
 };
 use crate::journal::{JournalError, Stored, Summary, digest};
 
 /// A name in its directory.
 #[derive(Clone)]
-struct Name {
+struct SessionName {
     cwd: String,
     name: String,
 }
 
-impl Name {
+impl SessionName {
     fn key(&self) -> String {
         digest(&[&self.cwd, &self.name])
     }
@@ -43,12 +43,12 @@ impl Name {
 
 /// Keeps other requests from a name. Once dropped, it lasts until the session that was made, if
 /// any, has its entry.
-struct Claim {
-    node: Arc<Shared>,
-    name: Name,
+struct NameClaim {
+    node: Arc<NodeState>,
+    name: SessionName,
 }
 
-impl Drop for Claim {
+impl Drop for NameClaim {
     fn drop(&mut self) {
         let (node, name) = (self.node.clone(), self.name.clone());
         self.node.spawn(async move {
@@ -63,11 +63,11 @@ impl Drop for Claim {
 
 /// The claims of the requests that one link's keeper has yet to answer.
 #[derive(Default)]
-pub(super) struct PendingNames(Mutex<Vec<(Id, Claim)>>);
+pub(super) struct PendingNames(Mutex<Vec<(Id, NameClaim)>>);
 
 impl PendingNames {
     /// Claims the name that a request gives to a new session. Any other message needs no claim.
-    pub async fn claim(&self, node: &Arc<Shared>, message: &Message) -> Result<(), RpcError> {
+    pub async fn claim(&self, node: &Arc<NodeState>, message: &Message) -> Result<(), RpcError> {
         if let Message::Request { id, method, params } = message
             && Call::parse(method).makes_session()
             && let Some((name, earlier_id)) = wanted_name(params)
@@ -88,9 +88,9 @@ impl PendingNames {
 }
 
 /// The name in a request's parameters, and the id of the blank session that it makes anew, if any.
-fn wanted_name(params: &Json) -> Option<(Name, Option<String>)> {
+fn wanted_name(params: &Json) -> Option<(SessionName, Option<String>)> {
     let own: NewSession = wire::decode_own(params).ok()?;
-    let name = Name { cwd: params.get_text("cwd").unwrap_or_default(), name: own.name? };
+    let name = SessionName { cwd: params.get_text("cwd").unwrap_or_default(), name: own.name? };
     Some((name, own.session_id))
 }
 
@@ -101,14 +101,14 @@ enum Availability {
     Undecided,
 }
 
-impl Shared {
+impl NodeState {
     /// Waits while a rival makes its session, so that the loser finds that session, or gets the
     /// name after all.
     async fn claim(
         self: &Arc<Self>,
-        name: Name,
+        name: SessionName,
         earlier_id: Option<&str>,
-    ) -> Result<Claim, RpcError> {
+    ) -> Result<NameClaim, RpcError> {
         let deadline = Instant::now() + PATIENCE;
         let mut claim = None;
         loop {
@@ -138,19 +138,19 @@ impl Shared {
         }
     }
 
-    /// `None` if another request to this node has a claim to the name.
-    fn start_claim(self: &Arc<Self>, name: &Name) -> Option<Claim> {
+    /// Gives `None` if another request to this node has a claim to the name.
+    fn start_claim(self: &Arc<Self>, name: &SessionName) -> Option<NameClaim> {
         let is_first = self.own.lock().claims.insert(name.key());
-        is_first.then(|| Claim { node: self.clone(), name: name.clone() })
+        is_first.then(|| NameClaim { node: self.clone(), name: name.clone() })
     }
 
     /// The least id among the other live nodes that claim the name.
-    fn first_rival(&self, name: &Name) -> Option<String> {
+    fn first_rival(&self, name: &SessionName) -> Option<String> {
         self.view.borrow().claimants(&name.key(), &self.id).min().cloned()
     }
 
     /// Claims and entries are read from one view, since a rival swaps the one for the other.
-    fn availability(&self, name: &Name, earlier_id: Option<&str>) -> Availability {
+    fn availability(&self, name: &SessionName, earlier_id: Option<&str>) -> Availability {
         let view = self.view.borrow();
         let holder = view.sessions.values().find(|entry| {
             let session = &entry.stored.summary;
@@ -167,7 +167,7 @@ impl Shared {
     }
 
     /// Enters this node's session of that name in the directory, and says whether there is one.
-    async fn publish_named(&self, name: &Name) -> Result<bool, BusError> {
+    async fn publish_named(&self, name: &SessionName) -> Result<bool, BusError> {
         let Some(stored) = self.options.host.store().named(&name.cwd, &name.name).await? else {
             return Ok(false);
         };
@@ -186,7 +186,7 @@ pub(super) fn check_for_twins(found: &[Stored]) -> Result<(), RpcError> {
     let [Stored { summary: Summary { cwd, name: Some(name), .. }, .. }, _, ..] = found else {
         return Ok(());
     };
-    let shared = Name { cwd: cwd.clone(), name: name.clone() };
+    let shared = SessionName { cwd: cwd.clone(), name: name.clone() };
     if !found.iter().all(|stored| shared.belongs_to(&stored.summary)) {
         return Ok(());
     }

@@ -11,8 +11,8 @@ use std::{
     path::PathBuf,
 };
 
-use super::{BusError, Shared, view::SessionDigest};
-use crate::journal::private_folder;
+use super::{BusError, NodeState, view::SessionDigest};
+use crate::unix::files::private_folder;
 
 pub(super) struct Receipts {
     folder: PathBuf,
@@ -45,7 +45,7 @@ impl Receipts {
     }
 }
 
-impl Shared {
+impl NodeState {
     /// Removes what deleted sessions have left on NATS, and then their receipts. It must not run
     /// beside the copying of journals, which could write to a mirror after its removal.
     pub(super) async fn finish_deletions(&self) -> Result<(), BusError> {

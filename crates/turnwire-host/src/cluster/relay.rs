@@ -3,7 +3,7 @@
 use turnwire::{
     CloseReason, RpcError, Transport,
     durable::wire,
-    proto::{Id, Message},
+    proto::{Batch, Id, Message},
     transport::{FrameReader, Outbox},
 };
 
@@ -16,7 +16,7 @@ pub(super) enum Verdict {
     Refuse(RpcError),
 }
 
-pub(super) trait Rules: Send + Sync {
+pub(super) trait RelayRules: Send + Sync {
     /// What becomes of a message from the gateway.
     fn judge(&self, message: &Message) -> Verdict;
 
@@ -37,7 +37,7 @@ pub(super) trait Rules: Send + Sync {
     fn ended(&self) -> impl Future<Output = ()> + Send;
 }
 
-pub(super) async fn relay(mut gateway: Transport, mut keeper: Transport, rules: impl Rules) {
+pub(super) async fn relay(mut gateway: Transport, mut keeper: Transport, rules: impl RelayRules) {
     gateway.reader.limit_frames(MAX_FRAME_BYTES);
     let [to_gateway, to_keeper] = [gateway.writer, keeper.writer].map(Outbox::start);
     let _hang_up = [&to_gateway, &to_keeper].map(Outbox::hang_up_on_drop);
@@ -53,7 +53,7 @@ async fn pass_up(
     gateway: &mut dyn FrameReader,
     to_keeper: &Outbox,
     to_gateway: &Outbox,
-    rules: &impl Rules,
+    rules: &impl RelayRules,
 ) -> Result<(), CloseReason> {
     let mut frames = Vec::new();
     loop {
@@ -80,7 +80,7 @@ async fn pass_up(
 async fn pass_down(
     keeper: &mut dyn FrameReader,
     to_gateway: &Outbox,
-    rules: &impl Rules,
+    rules: &impl RelayRules,
 ) -> Result<(), CloseReason> {
     let mut frames = Vec::new();
     loop {
@@ -98,6 +98,11 @@ async fn pass_down(
                 _ => {}
             }
         }
-        to_gateway.send(|batch| frames.drain(..).for_each(|frame| batch.push(&frame))).await?;
+        let pass_all = |batch: &mut Batch| {
+            for frame in frames.drain(..) {
+                batch.push(&frame);
+            }
+        };
+        to_gateway.send(pass_all).await?;
     }
 }

@@ -12,8 +12,8 @@ use turnwire::remote::jetstream::async_nats::{Request, jetstream::kv};
 use super::{
     Bus, BusError, Member,
     announce::BEAT,
-    call,
-    view::{LOST_AFTER_BEATS, View},
+    node_call,
+    view::{ClusterView, LOST_AFTER_BEATS},
 };
 
 /// A node that is slower than this is asked again, and is also heard by its next announcement.
@@ -21,14 +21,14 @@ const PING_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct RollCall<'a> {
     /// The bucket as of the latest call. It is certain only of the nodes that were called.
-    pub view: View,
+    pub view: ClusterView,
     bus: &'a Bus,
     watch: kv::Watch,
 }
 
 impl<'a> RollCall<'a> {
     pub async fn start(bus: &'a Bus) -> Result<Self, BusError> {
-        let (view, watch) = View::default().reload(bus).await?;
+        let (view, watch) = ClusterView::default().reload(bus).await?;
         Ok(Self { view, bus, watch })
     }
 
@@ -89,6 +89,6 @@ impl Bus {
     /// A node of any version or key refuses an empty call, which shows that it runs.
     async fn ping(&self, node: &str) -> bool {
         let request = Request::new().timeout(Some(PING_PATIENCE));
-        self.client.send_request(call::subject(node), request).await.is_ok()
+        self.client.send_request(node_call::subject(node), request).await.is_ok()
     }
 }

@@ -7,11 +7,11 @@ use tokio::time::{Instant, sleep, timeout};
 use turnwire::{Json, RpcError, Transport, durable::wire::FindParams, remote::jetstream::Secret};
 
 use super::{
-    Member, Node, Shared,
-    call::{Call, LinkWish, Wish},
+    Member, Node, NodeState,
     names::check_for_twins,
+    node_call::{LinkRequest, NodeCall, NodeRequest},
     relay::relay,
-    view::{Entry, PATIENCE, PAUSE, bus_is_down},
+    view::{PATIENCE, PAUSE, SessionEntry, bus_is_down},
 };
 use crate::{
     gateway::Operation,
@@ -27,8 +27,8 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(32);
 /// A listing is worth more a little stale than late.
 const LISTING_PATIENCE: Duration = Duration::from_secs(1);
 
-struct Route {
-    node: Arc<Shared>,
+struct ClusterSessions {
+    node: Arc<NodeState>,
     token: String,
     /// The node that the client wants for its new sessions.
     wanted: Option<String>,
@@ -42,20 +42,20 @@ enum Whereabouts {
 
 impl Node {
     pub(crate) fn route(&self, token: &str, wanted: Option<String>) -> Arc<dyn Sessions> {
-        Arc::new(Route { node: self.shared.clone(), token: token.into(), wanted })
+        Arc::new(ClusterSessions { node: self.state.clone(), token: token.into(), wanted })
     }
 }
 
-impl Shared {
-    pub(super) fn is_elsewhere(&self, entry: &Entry) -> bool {
+impl NodeState {
+    pub(super) fn is_elsewhere(&self, entry: &SessionEntry) -> bool {
         entry.home != self.home || entry.owner.is_empty()
     }
 
-    /// `None` if no answer came in time, or the node was lost meanwhile.
+    /// Gives `None` if no answer came in time, or the node was lost meanwhile.
     async fn call(
         &self,
         member: &Member,
-        call: &Call,
+        call: &NodeCall,
         patience: Duration,
     ) -> Option<Result<(Json, Secret), RpcError>> {
         let mut view = self.view.subscribe();
@@ -67,20 +67,20 @@ impl Shared {
 }
 
 #[async_trait]
-impl Sessions for Route {
+impl Sessions for ClusterSessions {
     async fn link(
         &self,
         session: Option<&str>,
         introduction: &Introduction,
     ) -> Result<Transport, RpcError> {
-        let wish = LinkWish {
+        let request = LinkRequest {
             session: session.map(String::from),
             agent: introduction.launch.as_ref().and_then(|launch| launch.name.clone()),
             initialize: introduction.initialize.clone(),
             authenticate: introduction.authenticate.clone(),
         };
         let Some(session) = session else {
-            return timeout(PATIENCE, self.place(wish)).await.map_err(|_| bus_is_down())?;
+            return timeout(PATIENCE, self.place(request)).await.map_err(|_| bus_is_down())?;
         };
         // However long the bus is down, the turn goes on, and so its client waits.
         for patience in patiences() {
@@ -92,7 +92,7 @@ impl Sessions for Route {
                         None => sleep(PAUSE).await,
                     }
                 }
-                Whereabouts::At(member) => match self.link_to(&member, &wish, patience).await {
+                Whereabouts::At(member) => match self.link_to(&member, &request, patience).await {
                     Some(link) => return link,
                     None => sleep(PAUSE).await,
                 },
@@ -119,7 +119,8 @@ impl Sessions for Route {
             | Operation::Delete(session)
             | Operation::Expire(session, _) => session,
         };
-        let (call, deadline) = (self.call(Wish::Ask(operation.clone())), Instant::now() + PATIENCE);
+        let (call, deadline) =
+            (self.call(NodeRequest::Ask(operation.clone())), Instant::now() + PATIENCE);
         while Instant::now() < deadline {
             let member = match self.locate(session).await {
                 Ok(Whereabouts::At(member)) => *member,
@@ -135,14 +136,12 @@ impl Sessions for Route {
         Err(bus_is_down())
     }
 
-    /// As the first node spells it that could get the client's next session, and has it.
+    /// Asks the nodes that could get the client's next session, until one has the directory.
     async fn directory(&self, params: Json) -> Result<Json, RpcError> {
         // The session's node may be lost, and its name still be found.
         let is_absolute = params.get_text("path").is_some_and(|it| it.starts_with('/'));
-        let (call, patience) = (
-            self.call(Wish::Directory(params.clone())),
-            if is_absolute { FIRST_PATIENCE * 2 } else { PATIENCE },
-        );
+        let call = self.call(NodeRequest::Directory(params.clone()));
+        let patience = if is_absolute { FIRST_PATIENCE * 2 } else { PATIENCE };
         match timeout(patience, self.ask_workers(&call)).await {
             Ok(Some(answer)) => answer,
             _ if is_absolute => Ok(params),
@@ -152,13 +151,13 @@ impl Sessions for Route {
     }
 }
 
-impl Route {
-    fn call(&self, wish: Wish) -> Call {
-        Call { token: self.token.clone(), wish }
+impl ClusterSessions {
+    fn call(&self, request: NodeRequest) -> NodeCall {
+        NodeCall { token: self.token.clone(), request }
     }
 
     /// The first answer, or else the first refusal. `None` if there is no worker.
-    async fn ask_workers(&self, call: &Call) -> Option<Result<Json, RpcError>> {
+    async fn ask_workers(&self, call: &NodeCall) -> Option<Result<Json, RpcError>> {
         loop {
             let workers =
                 self.candidates(|it| it.node.default_agent.is_some() || !it.node.agents.is_empty());
@@ -192,15 +191,15 @@ impl Route {
         Ok(view.live_node(&entry.owner).cloned().map(Box::new).map_or_else(lost, Whereabouts::At))
     }
 
-    /// `None` if the node could not be reached.
+    /// Gives `None` if the node could not be reached.
     async fn link_to(
         &self,
         member: &Member,
-        wish: &LinkWish,
+        request: &LinkRequest,
         patience: Duration,
     ) -> Option<Result<Transport, RpcError>> {
         let end = self.node.bus.links.new_end();
-        let call = self.call(Wish::Link(Box::new(wish.clone()), end.address()));
+        let call = self.call(NodeRequest::Link(Box::new(request.clone()), end.address()));
         let mut link = match self.node.call(member, &call, patience).await? {
             Ok((peer, secret)) => end.connect(secret, peer.decode().ok()?),
             Err(refusal) => return Some(Err(refusal)),
@@ -209,16 +208,17 @@ impl Route {
         Some(Ok(link))
     }
 
-    async fn link_here(&self, wish: LinkWish) -> Result<Transport, RpcError> {
+    async fn link_here(&self, request: LinkRequest) -> Result<Transport, RpcError> {
         let claims = self.node.check_token(&self.token)?;
-        let ((keeper, guard), (near, far)) = (self.node.open(wish, claims).await?, links::pair());
+        let (keeper, guard) = self.node.open(request, claims).await?;
+        let (near, far) = links::pair();
         self.node.spawn(relay(far, keeper, guard));
         Ok(near)
     }
 
     /// A link for new sessions. The nodes themselves say whether they have room.
-    async fn place(&self, wish: LinkWish) -> Result<Transport, RpcError> {
-        let has_agent = |it: &Member| match &wish.agent {
+    async fn place(&self, request: LinkRequest) -> Result<Transport, RpcError> {
+        let has_agent = |it: &Member| match &request.agent {
             Some(name) => it.node.agents.contains(name),
             None => it.node.default_agent.is_some(),
         };
@@ -226,13 +226,16 @@ impl Route {
         for patience in patiences() {
             let (candidates, mut refusals) = (self.candidates(has_agent), Vec::new());
             for member in &candidates {
-                // Until it announces that itself, so that a burst of sessions is spread too.
+                // The load counts before the node announces it, so that a burst is spread too.
                 self.node.view.send_modify(|view| {
-                    view.nodes.get_mut(&member.id).into_iter().for_each(|it| it.node.load += 1);
+                    if let Some(chosen) = view.nodes.get_mut(&member.id) {
+                        chosen.node.load += 1;
+                    }
                 });
-                let linked = match member.id == self.node.id {
-                    true => Some(self.link_here(wish.clone()).await),
-                    false => self.link_to(member, &wish, patience).await,
+                let linked = if member.id == self.node.id {
+                    Some(self.link_here(request.clone()).await)
+                } else {
+                    self.link_to(member, &request, patience).await
                 };
                 match linked {
                     Some(Ok(link)) => return Ok(link),
@@ -241,7 +244,7 @@ impl Route {
                 }
             }
             if candidates.is_empty() {
-                return Err(self.no_node(wish.agent.as_deref()));
+                return Err(self.no_node(request.agent.as_deref()));
             } else if refusals.len() == candidates.len() {
                 return Err(super::refusal(refusals.join(". ")));
             }

@@ -7,17 +7,17 @@ use futures_util::StreamExt;
 use tokio::sync::Semaphore;
 use turnwire::{
     Json, RpcError, Transport,
-    durable::{self, wire},
+    durable::{Call, wire},
     proto::{Id, Message},
     remote::jetstream::{Address, LinkEnd, async_nats::Subscriber},
 };
 
 use super::{
-    Node, Shared,
-    announce::Place,
-    call::{self, Call, LinkWish, Wish},
+    Node, NodeState,
+    announce::LoadReservation,
     names::PendingNames,
-    relay::{Rules, Verdict, relay},
+    node_call::{self, LinkRequest, NodeCall, NodeRequest},
+    relay::{RelayRules, Verdict, relay},
     view,
 };
 use crate::{
@@ -33,47 +33,49 @@ use crate::{
 const MAX_CALLS: usize = 4096;
 
 /// The rules of a link to one of this node's keepers.
-pub(super) struct Guard {
-    node: Arc<Shared>,
+pub(super) struct KeeperLinkGuard {
+    node: Arc<NodeState>,
     claims: Claims,
-    place: parking_lot::Mutex<Option<Place>>,
+    reservation: parking_lot::Mutex<Option<LoadReservation>>,
     names: PendingNames,
 }
 
 /// A link that starts once its caller has been answered.
-struct Opened {
+struct PendingLink {
     end: LinkEnd,
     caller: Address,
     keeper: Transport,
-    guard: Guard,
+    guard: KeeperLinkGuard,
 }
 
-impl Shared {
+impl NodeState {
     pub(super) async fn serve_calls(self: Arc<Self>, mut calls: Subscriber) {
-        let places = Arc::new(Semaphore::new(MAX_CALLS));
+        let permits = Arc::new(Semaphore::new(MAX_CALLS));
         let guests = Guests::new();
         while let Some(message) = calls.next().await {
             let Some(reply_to) = message.reply else { continue };
             let beat = self.own.lock().beat;
             let opened = self.inbox.open(&message.payload, beat);
-            let (node, place) = (self.clone(), places.clone().try_acquire_owned());
+            let (node, permit) = (self.clone(), permits.clone().try_acquire_owned());
             let guests = guests.clone();
             self.spawn(async move {
                 let reply = async |reply: Vec<u8>| {
                     _ = node.bus.client.publish(reply_to, reply.into()).await;
                 };
                 let Some((call, secret)) = opened else { return reply(b"refused".into()).await };
-                let served = match &place {
+                let served = match &permit {
                     Ok(_) => node.serve_call(call, &guests).await,
                     Err(_) => Err(super::refusal(format!(
                         "Node {} has 4,096 links open, and takes no more until one closes",
                         node.options.name
                     ))),
                 };
-                let (result, link) =
-                    served.map_or_else(|it| (Err(it), None), |it| (Ok(it.0), it.1));
-                reply(call::reply(&secret, result)).await;
-                if let Some(Opened { end, caller, keeper, guard }) = link {
+                let (result, link) = match served {
+                    Ok((result, link)) => (Ok(result), link),
+                    Err(error) => (Err(error), None),
+                };
+                reply(node_call::reply(&secret, result)).await;
+                if let Some(PendingLink { end, caller, keeper, guard }) = link {
                     relay(end.connect(secret, caller), keeper, guard).await;
                 }
             });
@@ -96,20 +98,23 @@ impl Shared {
 
     async fn serve_call(
         self: &Arc<Self>,
-        call: Call,
+        call: NodeCall,
         guests: &Guests,
-    ) -> Result<(Json, Option<Opened>), RpcError> {
+    ) -> Result<(Json, Option<PendingLink>), RpcError> {
         let (claims, host) = (self.check_token(&call.token)?, &self.options.host);
-        let result = match call.wish {
-            Wish::Link(wish, caller) => {
+        let result = match call.request {
+            NodeRequest::Link(request, caller) => {
                 let sessions = guests.confine(Arc::new(host.clone()), &claims);
-                let (keeper, guard) = self.open_among(&*sessions, *wish, claims).await?;
+                let (keeper, guard) = self.open_among(&*sessions, *request, claims).await?;
                 let end = self.bus.links.new_end();
-                return Ok((Json::of(&end.address()), Some(Opened { end, caller, keeper, guard })));
+                return Ok((
+                    Json::of(&end.address()),
+                    Some(PendingLink { end, caller, keeper, guard }),
+                ));
             }
             _ if claims.access().is_restricted() => return Err(crate::gateway::not_allowed()),
-            Wish::Directory(params) => host.directory(params).await?,
-            Wish::Ask(operation) => Json::of(&self.answer(operation).await?),
+            NodeRequest::Directory(params) => host.directory(params).await?,
+            NodeRequest::Ask(operation) => Json::of(&self.answer(operation).await?),
         };
         Ok((result, None))
     }
@@ -133,46 +138,50 @@ impl Shared {
     /// A link for this node's own gateway, which has confined its client already.
     pub(super) async fn open(
         self: &Arc<Self>,
-        wish: LinkWish,
+        request: LinkRequest,
         claims: Claims,
-    ) -> Result<(Transport, Guard), RpcError> {
-        self.open_among(&self.options.host, wish, claims).await
+    ) -> Result<(Transport, KeeperLinkGuard), RpcError> {
+        self.open_among(&self.options.host, request, claims).await
     }
 
     async fn open_among(
         self: &Arc<Self>,
         sessions: &dyn Sessions,
-        wish: LinkWish,
+        request: LinkRequest,
         claims: Claims,
-    ) -> Result<(Transport, Guard), RpcError> {
+    ) -> Result<(Transport, KeeperLinkGuard), RpcError> {
         let (access, options) = (claims.access(), &self.options);
-        let (launch, place) = match (&wish.session, &wish.agent) {
+        let (launch, reservation) = match (&request.session, &request.agent) {
             (Some(session), _) if access.reaches(session) => (None, None),
             (Some(session), _) => return Err(RpcError::unknown_session(session)),
             (None, _) if access.is_restricted() => return Err(crate::gateway::not_allowed()),
             (None, name) => {
-                let launch = name
-                    .as_ref()
-                    .map_or(options.default_agent.as_ref(), |it| options.agents.get(it));
+                let launch = match name {
+                    Some(name) => options.agents.get(name),
+                    None => options.default_agent.as_ref(),
+                };
                 let missing =
                     || RpcError::internal(format!("Node {} lacks that agent", options.name));
-                (Some(launch.ok_or_else(missing)?.clone()), Some(self.take_place()?))
+                (Some(launch.ok_or_else(missing)?.clone()), Some(self.reserve_load()?))
             }
         };
         let visitor = Visitor { access, spreads_sessions: true, ..Visitor::local(None) };
         let introduction = Introduction {
-            initialize: wish.initialize,
-            authenticate: wish.authenticate.filter(|_| !visitor.access.is_restricted()),
+            initialize: request.initialize,
+            authenticate: request.authenticate.filter(|_| !visitor.access.is_restricted()),
             launch,
             ..visitor.introduction()
         };
-        let keeper = sessions.link(wish.session.as_deref(), &introduction).await;
-        if let (Err(_), Some(session)) = (&keeper, &wish.session) {
+        let keeper = sessions.link(request.session.as_deref(), &introduction).await;
+        if let (Err(_), Some(session)) = (&keeper, &request.session) {
             // A local command may just have deleted it. Its name must be free when the client retries.
             _ = self.publish(session).await;
         }
         let names = PendingNames::default();
-        Ok((keeper?, Guard { node: self.clone(), claims, place: place.into(), names }))
+        Ok((
+            keeper?,
+            KeeperLinkGuard { node: self.clone(), claims, reservation: reservation.into(), names },
+        ))
     }
 }
 
@@ -183,7 +192,7 @@ impl Cluster for Node {
     }
 
     async fn spend(&self, spent_id: &str) -> Result<bool, String> {
-        let node = &self.shared;
+        let node = &self.state;
         // At revision 0 the bucket takes only a key that it lacks, so one door alone succeeds.
         let key = view::revocation_key(spent_id);
         if node.bus.directory.update(key, "spent".into(), 0).await.is_ok() {
@@ -198,24 +207,24 @@ impl Cluster for Node {
     }
 }
 
-impl Rules for Guard {
+impl RelayRules for KeeperLinkGuard {
     fn judge(&self, message: &Message) -> Verdict {
         let access = self.claims.access();
         match message {
             // The gateway then places it elsewhere.
             Message::Request { method, .. }
-                if durable::Call::parse(method) == durable::Call::NewSession
+                if Call::parse(method) == Call::NewSession
                     && super::is_draining(&self.node.options.state) =>
             {
                 Verdict::Refuse(RpcError::new(wire::TRY_AGAIN, "The node is draining"))
             }
             Message::Request { method, params, .. } => {
-                let checked = access.check(&durable::Call::parse(method), params);
-                checked.map_or_else(Verdict::Refuse, |()| Verdict::Pass)
+                match access.check(&Call::parse(method), params) {
+                    Ok(()) => Verdict::Pass,
+                    Err(error) => Verdict::Refuse(error),
+                }
             }
-            Message::Notification { method, .. }
-                if !access.may_notify(&durable::Call::parse(method)) =>
-            {
+            Message::Notification { method, .. } if !access.may_notify(&Call::parse(method)) => {
                 Verdict::Drop
             }
             _ => Verdict::Pass,
@@ -234,9 +243,9 @@ impl Rules for Guard {
     /// up, the session itself counts as load.
     async fn attached(&self, session: &str, has_caught_up: bool) {
         _ = self.node.publish(session).await;
-        let place = self.place.lock().take_if(|_| has_caught_up);
-        if place.is_some() {
-            drop(place);
+        let reservation = self.reservation.lock().take_if(|_| has_caught_up);
+        if reservation.is_some() {
+            drop(reservation);
             _ = self.node.announce().await;
         }
     }

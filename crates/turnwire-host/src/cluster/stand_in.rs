@@ -21,37 +21,38 @@ use turnwire::{
 };
 
 use super::{
-    BusError, Shared,
-    relay::{Rules, Verdict, relay},
-    view::View,
+    BusError, NodeState,
+    relay::{RelayRules, Verdict, relay},
+    view::ClusterView,
 };
 use crate::{
     Environment, Host, Launch, Launcher,
     host::{Sessions, links},
-    journal::{Folder, Store, Stored, Summary, private_folder},
+    journal::{Folder, Store, Stored, Summary},
     keeper::{Introduction, KeeperOptions},
+    unix::files::private_folder,
 };
 
 /// The mirrors that are being read, each downloaded once for all its readers.
-pub(super) struct Copies {
+pub(super) struct MirrorCopies {
     folder: PathBuf,
-    open: Mutex<HashMap<String, Weak<OnceCell<Copy>>>>,
+    open: Mutex<HashMap<String, Weak<OnceCell<MirrorCopy>>>>,
 }
 
-struct Copy {
+struct MirrorCopy {
     host: Host,
     head: u64,
     _folder: TempDir,
 }
 
-impl Copies {
+impl MirrorCopies {
     /// Removes those that an earlier process left.
     pub fn new(folder: PathBuf) -> io::Result<Self> {
         std::fs::remove_dir_all(private_folder(&folder)?)?;
         Ok(Self { folder: private_folder(&folder)?, open: Mutex::default() })
     }
 
-    fn share(&self, session: &str) -> Arc<OnceCell<Copy>> {
+    fn share(&self, session: &str) -> Arc<OnceCell<MirrorCopy>> {
         let mut open = self.open.lock();
         open.retain(|_, copy| copy.strong_count() > 0);
         let copy = open.get(session).and_then(Weak::upgrade).unwrap_or_default();
@@ -61,20 +62,21 @@ impl Copies {
 }
 
 struct StandIn {
-    node: Arc<Shared>,
+    node: Arc<NodeState>,
     stored: Stored,
     head: u64,
-    _copy: Arc<OnceCell<Copy>>,
+    _copy: Arc<OnceCell<MirrorCopy>>,
 }
 
-impl Shared {
-    /// `None` if the mirror cannot be had just now.
+impl NodeState {
+    /// Gives `None` if the mirror cannot be had just now.
     pub(super) async fn stand_in(
         self: &Arc<Self>,
         stored: &Stored,
         introduction: &Introduction,
     ) -> Option<Result<Transport, RpcError>> {
-        let (session, shared) = (&stored.summary.id, self.copies.share(&stored.summary.id));
+        let session = &stored.summary.id;
+        let shared = self.copies.share(session);
         let copy = match shared.get_or_try_init(|| self.copy(session)).await {
             Ok(copy) => copy,
             Err(_) if self.catch_up().await.is_err() => return None,
@@ -93,18 +95,18 @@ impl Shared {
         }))
     }
 
-    async fn copy(&self, session: &str) -> Result<Copy, BusError> {
+    async fn copy(&self, session: &str) -> Result<MirrorCopy, BusError> {
         let folder = TempDir::new_in(&self.copies.folder)?;
         let store = Folder::of_copies(folder.path());
         let journal = store.create(Summary { id: session.into(), ..Summary::default() }).await?;
         let head = self.bus.download(session, &*journal).await?;
         let (store, launcher) = (Arc::new(store), Arc::new(NoAgents));
         let host = Host::in_process(KeeperOptions { store, launcher, idle: Duration::ZERO });
-        Ok(Copy { host, head, _folder: folder })
+        Ok(MirrorCopy { host, head, _folder: folder })
     }
 }
 
-impl Rules for StandIn {
+impl RelayRules for StandIn {
     fn judge(&self, message: &Message) -> Verdict {
         let Message::Request { method, params, .. } = message else { return Verdict::Drop };
         let position: Position = wire::decode_own(params).unwrap_or_default();
@@ -126,7 +128,7 @@ impl Rules for StandIn {
     }
 
     async fn ended(&self) {
-        let is_over = |view: &View| {
+        let is_over = |view: &ClusterView| {
             view.session(&self.stored.summary.id)
                 .is_none_or(|it| view.live_node(&it.owner).is_some())
         };

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use turnwire::{RpcError, remote::jetstream::async_nats::jetstream::kv};
 
-use super::{Bus, BusError, Shared};
+use super::{Bus, BusError, NodeState};
 use crate::journal::{Stored, digest};
 
 /// A node is lost once this many of our own announcements have come back since its last. So no
@@ -79,7 +79,7 @@ impl Member {
 
 /// A session in the directory.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct SessionEntry {
     /// Its node's id; empty if that node has lost the session.
     pub owner: String,
     /// That node's machine, which may come back under another name.
@@ -111,9 +111,9 @@ impl SessionDigest {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct View {
+pub(super) struct ClusterView {
     pub nodes: HashMap<String, Member>,
-    pub sessions: HashMap<SessionDigest, Entry>,
+    pub sessions: HashMap<SessionDigest, SessionEntry>,
     pub revoked: HashSet<String>,
     /// The stamp of the last announcement of each node that has another key.
     pub strangers: HashMap<String, u64>,
@@ -136,7 +136,7 @@ pub(super) fn revocation_key(token: &str) -> String {
     format!("revoked.{token}")
 }
 
-impl View {
+impl ClusterView {
     pub fn live(&self) -> impl Iterator<Item = &Member> {
         self.nodes.values().filter(|it| !it.is_lost())
     }
@@ -145,12 +145,12 @@ impl View {
         self.nodes.get(id).filter(|it| !it.is_lost())
     }
 
-    pub fn session(&self, id: &str) -> Option<&Entry> {
+    pub fn session(&self, id: &str) -> Option<&SessionEntry> {
         self.sessions.get(&SessionDigest::of(id))
     }
 
     /// A session as clients see it.
-    pub fn describe(&self, entry: &Entry) -> Stored {
+    pub fn describe(&self, entry: &SessionEntry) -> Stored {
         Stored { is_unreachable: self.live_node(&entry.owner).is_none(), ..entry.stored.clone() }
     }
 
@@ -226,11 +226,14 @@ impl View {
         self.revision = entry.revision;
         match entry.key.split_once('.') {
             Some(("node", id)) => {
-                let (earlier, _) = (self.nodes.remove(id), self.strangers.remove(id));
+                let earlier = self.nodes.remove(id);
+                self.strangers.remove(id);
                 let announced_at = (entry.created.unix_timestamp_nanos() / 1_000_000) as u64;
                 let Some(node) = bus.value::<Announcement>(entry) else {
-                    let is_there = entry.operation == kv::Operation::Put;
-                    return self.strangers.extend(is_there.then(|| (id.into(), announced_at)));
+                    if entry.operation == kv::Operation::Put {
+                        self.strangers.insert(id.into(), announced_at);
+                    }
+                    return;
                 };
                 if own_id == Some(id)
                     && earlier.as_ref().is_some_and(|it| it.node.beat != node.beat)
@@ -249,7 +252,7 @@ impl View {
                     None => self.sessions.remove(&digest),
                 };
             }
-            // Whatever its value, so that writing over it undoes nothing.
+            // Any value revokes, so that writing over it undoes nothing.
             Some(("revoked", token)) => _ = self.revoked.insert(token.into()),
             _ => {}
         }
@@ -260,7 +263,7 @@ async fn next(watch: &mut kv::Watch) -> Result<kv::Entry, BusError> {
     Ok(timeout(SILENCE, watch.next()).await?.ok_or("the watch ended")??)
 }
 
-impl Shared {
+impl NodeState {
     /// Keeps the view current, for ever.
     pub(super) async fn follow(self: Arc<Self>) {
         loop {
@@ -273,7 +276,9 @@ impl Shared {
     async fn follow_one_watch(&self) -> Result<(), BusError> {
         let known = self.view.borrow().clone();
         let (loaded, mut watch) = known.reload(&self.bus).await?;
-        loaded.revoked.iter().try_for_each(|token| self.options.tokens.revoke_id(token))?;
+        for token in &loaded.revoked {
+            self.options.tokens.revoke_id(token)?;
+        }
         self.view.send_replace(loaded);
         // Servers that were away may have lost entries, and the ends of mirrors.
         {
@@ -293,8 +298,8 @@ impl Shared {
     /// Learns which nodes were lost before this process began. Its first announcement replaces the
     /// last one of its predecessor, which may be the only record of that.
     pub(super) async fn recall_losses(&self) -> Result<(), BusError> {
-        let (View { nodes, .. }, _) = View::default().reload(&self.bus).await?;
-        self.view.send_replace(View { nodes, ..View::default() });
+        let (ClusterView { nodes, .. }, _) = ClusterView::default().reload(&self.bus).await?;
+        self.view.send_replace(ClusterView { nodes, ..ClusterView::default() });
         Ok(())
     }
 
@@ -313,7 +318,7 @@ impl Shared {
         match self.bus.last_revision().await {
             // A bucket that is behind the view has been made anew, and must be loaded first.
             Ok(last) if last >= revision => {
-                let has_it = |view: &View| {
+                let has_it = |view: &ClusterView| {
                     view.revision > 0 && view.revision >= last && view.nodes.contains_key(&self.id)
                 };
                 // What replaced a revision that was passed over may come after `last`.

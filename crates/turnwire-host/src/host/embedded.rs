@@ -9,23 +9,24 @@ use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use turnwire::Transport;
 
-use super::{keepers::Keepers, links, socket::Sockets};
+use super::{keepers::Keepers, links, socket::KeeperSockets};
 use crate::{journal::KeeperAddress, keeper::KeeperOptions};
 
-pub(super) struct Embedded {
-    parts: KeeperOptions,
-    sockets: Option<Sockets>,
-    doors: Arc<Mutex<HashMap<String, mpsc::Sender<Transport>>>>,
+pub(super) struct EmbeddedKeepers {
+    options: KeeperOptions,
+    sockets: Option<KeeperSockets>,
+    /// Takes new links to each keeper, by the name of its socket.
+    inboxes: Arc<Mutex<HashMap<String, mpsc::Sender<Transport>>>>,
     tasks: TaskTracker,
     finishing: CancellationToken,
 }
 
-impl Embedded {
-    pub fn new(parts: KeeperOptions, sockets: Option<Sockets>) -> Self {
+impl EmbeddedKeepers {
+    pub fn new(options: KeeperOptions, sockets: Option<KeeperSockets>) -> Self {
         Self {
-            parts,
+            options,
             sockets,
-            doors: Arc::default(),
+            inboxes: Arc::default(),
             tasks: TaskTracker::new(),
             finishing: CancellationToken::new(),
         }
@@ -33,33 +34,37 @@ impl Embedded {
 }
 
 #[async_trait]
-impl Keepers for Embedded {
+impl Keepers for EmbeddedKeepers {
     async fn start(&self) -> io::Result<Transport> {
-        let (name, (near, far), (door, mut knocks)) =
-            (Sockets::new_name(), links::pair(), mpsc::channel(16));
-        let outside = match &self.sockets {
+        let name = KeeperSockets::new_name();
+        let (near, far) = links::pair();
+        let (inbox, mut from_this_process) = mpsc::channel(16);
+        let from_other_processes = match &self.sockets {
             Some(sockets) => sockets.accept(&name, sockets.bind(&name)?)?.boxed(),
             None => stream::pending().boxed(),
         };
-        let arrivals =
-            stream::select(stream::poll_fn(move |context| knocks.poll_recv(context)), outside);
-        self.doors.lock().insert(name.clone(), door);
-        let (parts, doors, finishing) =
-            (self.parts.clone(), self.doors.clone(), self.finishing.clone());
+        let arrivals = stream::select(
+            stream::poll_fn(move |context| from_this_process.poll_recv(context)),
+            from_other_processes,
+        );
+        self.inboxes.lock().insert(name.clone(), inbox);
+        let (options, inboxes, finishing) =
+            (self.options.clone(), self.inboxes.clone(), self.finishing.clone());
         self.tasks.spawn(async move {
             let address = KeeperAddress { socket: name.clone(), process: None };
-            parts.run(address, far, arrivals, finishing).await;
-            doors.lock().remove(&name);
+            options.run(address, far, arrivals, finishing).await;
+            inboxes.lock().remove(&name);
         });
         Ok(near)
     }
 
     async fn connect(&self, socket: &str) -> io::Result<Transport> {
-        let door = self.doors.lock().get(socket).cloned();
-        match (door, &self.sockets) {
-            (Some(door), _) => {
+        let inbox = self.inboxes.lock().get(socket).cloned();
+        match (inbox, &self.sockets) {
+            (Some(inbox), _) => {
                 let (near, far) = links::pair();
-                door.send(far)
+                inbox
+                    .send(far)
                     .await
                     .map(|()| near)
                     .map_err(|_| io::ErrorKind::ConnectionRefused.into())

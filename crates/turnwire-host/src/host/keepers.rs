@@ -36,11 +36,12 @@ pub(super) trait Keepers: Send + Sync {
     async fn finish(&self) {}
 }
 
-enum Found {
-    Keeper(Transport),
-    /// A keeper that cannot be talked to, and why.
-    Deaf(Stored, RpcError),
-    Unkept(Stored),
+/// What came of looking for a session's keeper.
+enum KeeperSearch {
+    Reached(Transport),
+    /// The session has a keeper that cannot be talked to, for this reason.
+    Unresponsive(Stored, RpcError),
+    NoKeeper(Stored),
 }
 
 #[async_trait]
@@ -52,9 +53,9 @@ impl Sessions for Host {
     ) -> Result<Transport, RpcError> {
         if let Some(session) = session {
             match self.find_keeper(session, introduction).await? {
-                Found::Keeper(link) => return Ok(link),
-                Found::Deaf(_, why) => return Err(why),
-                Found::Unkept(_) => {}
+                KeeperSearch::Reached(link) => return Ok(link),
+                KeeperSearch::Unresponsive(_, why) => return Err(why),
+                KeeperSearch::NoKeeper(_) => {}
             }
         }
         let failed = |why: &dyn std::fmt::Display| {
@@ -81,7 +82,7 @@ impl Sessions for Host {
             Operation::Expire(session, expiry) => {
                 let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
                 let is_deleted = retry(|| self.expire(&session, expiry)).await?;
-                Ok(stored.into_iter().filter(|_| is_deleted).collect())
+                Ok(if is_deleted { Vec::from_iter(stored) } else { Vec::new() })
             }
         }
     }
@@ -97,7 +98,7 @@ impl Host {
         &self,
         session: &str,
         introduction: &Introduction,
-    ) -> Result<Found, RpcError> {
+    ) -> Result<KeeperSearch, RpcError> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let stored = self.store.get(session).await.map_err(|error| error.to_rpc(session))?;
@@ -108,11 +109,11 @@ impl Host {
                     sleep(PAUSE).await;
                     continue;
                 }
-                return Ok(Found::Unkept(stored));
+                return Ok(KeeperSearch::NoKeeper(stored));
             };
             let error = match self.keepers.connect(&keeper.socket).await {
                 Ok(link) => match introduce(link, introduction).await {
-                    Ok(link) => return Ok(Found::Keeper(link)),
+                    Ok(link) => return Ok(KeeperSearch::Reached(link)),
                     Err(error) => error,
                 },
                 Err(error) => {
@@ -125,7 +126,7 @@ impl Host {
                     "Session {session}: {}. `turnwire stop` ends it, and keeps the history",
                     error.message
                 );
-                return Ok(Found::Deaf(stored, RpcError::internal(why)));
+                return Ok(KeeperSearch::Unresponsive(stored, RpcError::internal(why)));
             }
             sleep(PAUSE).await;
         }
@@ -138,13 +139,11 @@ impl Host {
             if stored.is_orphaned() {
                 let recovered = self.recover(&stored).await;
                 let Some(now) = self.store.get(&stored.summary.id).await? else { continue };
-                stored = Stored {
-                    error: recovered
-                        .err()
-                        .filter(|it| *it != JournalError::Held)
-                        .map(|it| it.to_string()),
-                    ..now
+                let error = match recovered {
+                    Ok(()) | Err(JournalError::Held) => None,
+                    Err(error) => Some(error.to_string()),
                 };
+                stored = Stored { error, ..now };
             }
             sessions.push(stored);
         }
@@ -178,16 +177,20 @@ impl Host {
     async fn end(&self, session: &str, method: &Call, force: bool) -> Result<(), RpcError> {
         retry(|| async move {
             match self.find_keeper(session, &Introduction::of_host()).await {
-                Ok(Found::Keeper(mut link)) => {
+                Ok(KeeperSearch::Reached(mut link)) => {
                     let params = object! { "sessionId": session, "force": force };
                     call(&mut link, method, &params).await.map(drop)
                 }
-                Ok(Found::Deaf(stored, why)) => {
-                    self.end_deaf_keeper(&stored, why, force).await?;
+                Ok(KeeperSearch::Unresponsive(stored, why)) => {
+                    self.end_unresponsive_keeper(&stored, why, force).await?;
                     Err(JournalError::Held.to_rpc(session))
                 }
-                Ok(Found::Unkept(stored)) => self.end_unkept(session, Some(stored), method).await,
-                Err(_) if *method != Call::Stop => self.end_unkept(session, None, method).await,
+                Ok(KeeperSearch::NoKeeper(stored)) => {
+                    self.end_without_keeper(session, Some(stored), method).await
+                }
+                Err(_) if *method != Call::Stop => {
+                    self.end_without_keeper(session, None, method).await
+                }
                 Err(error) => Err(error),
             }
         })
@@ -197,7 +200,7 @@ impl Host {
     /// Whoever has the session's lock decides, since a prompt may have come since any listing.
     async fn expire(&self, session: &str, expiry: Expiry) -> Result<bool, RpcError> {
         match self.find_keeper(session, &Introduction::of_host()).await {
-            Ok(Found::Keeper(mut link)) => {
+            Ok(KeeperSearch::Reached(mut link)) => {
                 let params = Json::of(&expiry).with("sessionId", session);
                 match call(&mut link, &Call::Expire, &params).await {
                     Ok((result, _)) => Ok(result.field("deleted")?),
@@ -209,15 +212,15 @@ impl Host {
                     Err(error) => Err(error),
                 }
             }
-            Ok(Found::Deaf(_, why)) => Err(why),
-            Ok(Found::Unkept(_)) | Err(_) => {
+            Ok(KeeperSearch::Unresponsive(_, why)) => Err(why),
+            Ok(KeeperSearch::NoKeeper(_)) | Err(_) => {
                 let changed_by = journal::now().saturating_sub(expiry.silent_for);
                 self.store.expire(session, changed_by).await.map_err(|error| error.to_rpc(session))
             }
         }
     }
 
-    async fn end_unkept(
+    async fn end_without_keeper(
         &self,
         session: &str,
         stored: Option<Stored>,
@@ -235,7 +238,7 @@ impl Host {
         }
     }
 
-    async fn end_deaf_keeper(
+    async fn end_unresponsive_keeper(
         &self,
         stored: &Stored,
         why: RpcError,
@@ -244,14 +247,12 @@ impl Host {
         let process =
             stored.summary.keeper.as_ref().and_then(|keeper| keeper.process.as_ref()).ok_or(why)?;
         let sessions = self.store.list().await.map_err(RpcError::internal)?;
-        let others = sessions
-            .iter()
-            .map(|it| &it.summary)
-            .filter(|it| it.id != stored.summary.id && it.keeper == stored.summary.keeper);
-        if let Some(busy) =
-            others.filter(|_| !force).find(|it| matches!(it.state, State::Running | State::Waiting))
-        {
-            return Err(crate::keeper::shares_agent(&busy.id));
+        for Stored { summary: other, .. } in &sessions {
+            let shares_keeper =
+                other.id != stored.summary.id && other.keeper == stored.summary.keeper;
+            if shares_keeper && !force && matches!(other.state, State::Running | State::Waiting) {
+                return Err(crate::keeper::shares_agent(&other.id));
+            }
         }
         process.end().await;
         Ok(())

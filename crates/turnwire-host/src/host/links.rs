@@ -8,6 +8,8 @@ use turnwire::{
     transport::{Frame, FrameReader, HOP_ALLOWANCE},
 };
 
+use crate::unix::sockets::Connection;
+
 pub(crate) const MAX_FRAME_BYTES: usize = Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE;
 
 /// A link's reads under its name, and last of all its close.
@@ -27,8 +29,7 @@ pub(crate) fn frames<Name: Copy + Send + 'static>(
 }
 
 /// A link on a byte stream.
-pub(super) fn over(stream: tokio::net::UnixStream) -> Transport {
-    let (input, output) = stream.into_split();
+pub(super) fn over((input, output): Connection) -> Transport {
     let mut link = Transport::lean_stream(input, output);
     link.reader.limit_frames(MAX_FRAME_BYTES);
     link
@@ -52,18 +53,18 @@ pub(super) async fn peek(mut transport: Transport) -> (Option<Frame>, Transport)
 
 pub(super) fn put_back(unread: Vec<Frame>, transport: Transport) -> Transport {
     Transport {
-        reader: Box::new(Peeked { unread, rest: transport.reader }),
+        reader: Box::new(PeekedReader { unread, rest: transport.reader }),
         writer: transport.writer,
     }
 }
 
-struct Peeked {
+struct PeekedReader {
     unread: Vec<Frame>,
     rest: Box<dyn FrameReader>,
 }
 
 #[async_trait]
-impl FrameReader for Peeked {
+impl FrameReader for PeekedReader {
     async fn read(&mut self, frames: &mut Vec<Frame>) -> Result<(), CloseReason> {
         if self.unread.is_empty() {
             return self.rest.read(frames).await;

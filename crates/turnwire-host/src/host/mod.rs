@@ -21,15 +21,13 @@ use crate::{
     keeper::KeeperOptions,
 };
 pub use detached::KeeperProcess;
-#[cfg(feature = "server")]
-pub(crate) use detached::allow_many_files;
-use embedded::Embedded;
+use embedded::EmbeddedKeepers;
 use keepers::Keepers;
 #[cfg(feature = "cluster")]
 pub(crate) use keepers::loose_matches;
 pub(crate) use links::{Frames, frames};
 pub(crate) use sessions::{Sessions, serve};
-use socket::Sockets;
+use socket::KeeperSockets;
 
 /// Finds and starts keepers, and runs a gateway for each client. Clones are the same host, and any
 /// number of processes may be hosts of one folder.
@@ -46,7 +44,7 @@ impl Host {
     /// A host whose keepers are processes that outlive it. `command` must run [`KeeperProcess::run`].
     pub fn detached(folder: impl AsRef<Path>, command: Vec<OsString>) -> Self {
         let folder = Folder::new(folder);
-        let keepers = detached::Detached { sockets: Sockets(folder.clone()), command };
+        let keepers = detached::DetachedKeepers { sockets: KeeperSockets(folder.clone()), command };
         Self { store: Arc::new(folder), keepers: Arc::new(keepers) }
     }
 
@@ -54,20 +52,23 @@ impl Host {
     /// and can attach to them, if `folder` is its own.
     pub fn embedded(folder: impl AsRef<Path>, launcher: impl Launcher) -> Self {
         let folder = Folder::new(folder);
-        let parts = KeeperOptions {
+        let options = KeeperOptions {
             store: Arc::new(folder.clone()),
             launcher: Arc::new(launcher),
             idle: Self::DEFAULT_IDLE,
         };
         Self {
-            store: parts.store.clone(),
-            keepers: Arc::new(Embedded::new(parts, Some(Sockets(folder)))),
+            store: options.store.clone(),
+            keepers: Arc::new(EmbeddedKeepers::new(options, Some(KeeperSockets(folder)))),
         }
     }
 
     /// The same on any store, with no sockets: only this host reaches its keepers.
-    pub fn in_process(parts: KeeperOptions) -> Self {
-        Self { store: parts.store.clone(), keepers: Arc::new(Embedded::new(parts, None)) }
+    pub fn in_process(options: KeeperOptions) -> Self {
+        Self {
+            store: options.store.clone(),
+            keepers: Arc::new(EmbeddedKeepers::new(options, None)),
+        }
     }
 
     /// Serves the editor that started this process with the embedded agent, and returns once the
@@ -104,7 +105,7 @@ impl Host {
 
     /// A way in for a [`Resumer`](turnwire::durable::Resumer) of this process.
     pub fn connector(&self, visitor: Visitor) -> impl Connector + use<> {
-        sessions::Local { sessions: Arc::new(self.clone()), visitor }
+        sessions::InProcessConnector { sessions: Arc::new(self.clone()), visitor }
     }
 
     #[cfg(feature = "cluster")]

@@ -50,25 +50,26 @@ pub(crate) async fn serve(
     let (first, client) = links::peek(client).await;
     match first.map(Message::parse) {
         Some(Ok(Message::Request { params, .. })) if wire::own(&params).is_some() => {
-            Some(gateway::run(&*sessions, visitor, client).await)
-                .filter(|it| *it != CloseReason::PeerClosed)
-                .map_or(Ok(()), Err)
+            match gateway::run(&*sessions, visitor, client).await {
+                CloseReason::PeerClosed => Ok(()),
+                reason => Err(reason),
+            }
         }
-        _ => present(client, Resumer::new(Local { sessions, visitor }), options).await,
+        _ => present(client, Resumer::new(InProcessConnector { sessions, visitor }), options).await,
     }
 }
 
 /// Connects to a gateway in this process.
-pub(super) struct Local {
+pub(super) struct InProcessConnector {
     pub sessions: Arc<dyn Sessions>,
     pub visitor: Visitor,
 }
 
 #[async_trait]
-impl Connector for Local {
+impl Connector for InProcessConnector {
     async fn connect(&self, _: bool) -> Result<Transport, CloseReason> {
-        let ((near, far), sessions) = (links::pair(), self.sessions.clone());
-        let visitor = self.visitor.clone();
+        let (near, far) = links::pair();
+        let (sessions, visitor) = (self.sessions.clone(), self.visitor.clone());
         tokio::spawn(async move { gateway::run(&*sessions, visitor, far).await });
         Ok(near)
     }

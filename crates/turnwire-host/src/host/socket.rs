@@ -1,39 +1,31 @@
-//! Keepers' sockets, which work however long the folder's path is.
+//! The sockets that keepers are reached through.
 
-use std::{
-    io,
-    os::unix::{fs::PermissionsExt, net},
-    path::{Path, PathBuf},
-};
+use std::{io, time::Duration};
 
 use futures_util::Stream;
-use tokio::net::{UnixListener, UnixStream};
 use turnwire::Transport;
 
 use super::links;
-use crate::journal::Folder;
+use crate::{
+    journal::Folder,
+    unix::sockets::{self, BoundSocket, Listener},
+};
 
-/// A socket's address has room for about this much on every platform.
-const MAX_ADDRESS_BYTES: usize = 100;
-
+/// The keepers' sockets in one host's folder.
 #[derive(Clone)]
-pub(super) struct Sockets(pub Folder);
+pub(super) struct KeeperSockets(pub Folder);
 
-impl Sockets {
+impl KeeperSockets {
     pub fn new_name() -> String {
         format!("{:.16}", uuid::Uuid::new_v4().simple().to_string())
     }
 
-    pub fn bind(&self, name: &str) -> io::Result<net::UnixListener> {
-        let path = self.0.socket(name)?;
-        let (short, _link) = shortened(&path)?;
-        let listener = net::UnixListener::bind(short)?;
-        std::fs::set_permissions(path, PermissionsExt::from_mode(0o600)).map(|()| listener)
+    pub fn bind(&self, name: &str) -> io::Result<BoundSocket> {
+        BoundSocket::bind(&self.0.socket(name)?)
     }
 
     pub async fn connect(&self, name: &str) -> io::Result<Transport> {
-        let (short, _link) = shortened(&self.0.socket(name)?)?;
-        UnixStream::connect(short).await.map(links::over)
+        sockets::connect(&self.0.socket(name)?).await.map(links::over)
     }
 
     pub fn remove(&self, name: &str) {
@@ -44,49 +36,37 @@ impl Sockets {
     pub fn accept(
         &self,
         name: &str,
-        listener: net::UnixListener,
+        socket: BoundSocket,
     ) -> io::Result<impl Stream<Item = Transport> + use<>> {
-        listener.set_nonblocking(true)?;
-        let listening = Listening {
-            listener: UnixListener::from_std(listener)?,
-            sockets: self.clone(),
-            name: name.into(),
-        };
-        Ok(futures_util::stream::unfold(listening, async |listening| {
-            loop {
-                match listening.listener.accept().await {
-                    Ok((stream, _)) => return Some((links::over(stream), listening)),
-                    // Out of descriptors, most likely, which passes.
-                    Err(_) => tokio::time::sleep(std::time::Duration::from_millis(50)).await,
-                }
-            }
+        let socket =
+            OpenSocket { listener: socket.listen()?, sockets: self.clone(), name: name.into() };
+        Ok(futures_util::stream::unfold(socket, async |socket| {
+            Some((socket.next_link().await, socket))
         }))
     }
 }
 
-struct Listening {
-    listener: UnixListener,
-    sockets: Sockets,
+/// A socket that is being listened to. Dropping it removes its file.
+struct OpenSocket {
+    listener: Listener,
+    sockets: KeeperSockets,
     name: String,
 }
 
-impl Drop for Listening {
-    fn drop(&mut self) {
-        self.sockets.remove(&self.name);
+impl OpenSocket {
+    async fn next_link(&self) -> Transport {
+        loop {
+            match self.listener.accept().await {
+                Ok(connection) => return links::over(connection),
+                // The process is most likely out of descriptors, which passes.
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
     }
 }
 
-/// A long path is reached through a link in a private temporary folder, while that is kept.
-fn shortened(path: &Path) -> io::Result<(PathBuf, Option<tempfile::TempDir>)> {
-    let Some((folder, name)) =
-        path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() > MAX_ADDRESS_BYTES)
-    else {
-        return Ok((path.into(), None));
-    };
-    let temporary = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o700))
-        .tempdir_in("/tmp")?;
-    let link = temporary.path().join("k");
-    std::os::unix::fs::symlink(std::path::absolute(folder)?, &link)?;
-    Ok((link.join(name), Some(temporary)))
+impl Drop for OpenSocket {
+    fn drop(&mut self) {
+        self.sockets.remove(&self.name);
+    }
 }

@@ -1,3 +1,5 @@
+//! Journals in memory.
+
 use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
@@ -7,19 +9,19 @@ use super::{Claimed, Journal, JournalError, Segment, Store, Stored, Summary, now
 
 /// Journals that last as long as this value. Clones share them.
 #[derive(Clone, Debug, Default)]
-pub struct Memory(Arc<Mutex<HashMap<String, Shared>>>);
+pub struct Memory(Arc<Mutex<HashMap<String, SharedJournal>>>);
 
-type Shared = Arc<Mutex<Kept>>;
+type SharedJournal = Arc<Mutex<MemoryJournal>>;
 
 #[derive(Debug, Default)]
-struct Kept {
+struct MemoryJournal {
     stored: Stored,
     segments: Vec<Segment>,
 }
 
-struct Locked {
+struct LockedJournal {
     store: Memory,
-    kept: Shared,
+    kept: SharedJournal,
 }
 
 impl Memory {
@@ -27,12 +29,12 @@ impl Memory {
         self.0.lock().values().map(|kept| kept.lock().stored.clone()).collect()
     }
 
-    fn lock(&self, id: &str) -> Result<Locked, JournalError> {
+    fn lock(&self, id: &str) -> Result<LockedJournal, JournalError> {
         let kept = self.0.lock().get(id).cloned().ok_or(JournalError::Missing)?;
         if std::mem::replace(&mut kept.lock().stored.is_held, true) {
             return Err(JournalError::Held);
         }
-        Ok(Locked { store: self.clone(), kept })
+        Ok(LockedJournal { store: self.clone(), kept })
     }
 }
 
@@ -40,7 +42,7 @@ impl Memory {
 impl Store for Memory {
     async fn create(&self, summary: Summary) -> Result<Arc<dyn Journal>, JournalError> {
         let mut sessions = self.0.lock();
-        let has_name = |kept: &Shared| {
+        let has_name = |kept: &SharedJournal| {
             let other = &kept.lock().stored.summary;
             (&other.cwd, &other.name) == (&summary.cwd, &summary.name)
         };
@@ -53,7 +55,7 @@ impl Store for Memory {
         let kept = sessions.entry(summary.id.clone()).or_default().clone();
         kept.lock().stored =
             Stored { summary, is_held: true, updated_at: now(), ..Stored::default() };
-        Ok(Arc::new(Locked { store: self.clone(), kept }))
+        Ok(Arc::new(LockedJournal { store: self.clone(), kept }))
     }
 
     async fn claim(&self, id: &str) -> Result<Claimed, JournalError> {
@@ -98,7 +100,7 @@ impl Store for Memory {
 }
 
 #[async_trait]
-impl Journal for Locked {
+impl Journal for LockedJournal {
     async fn append(
         &self,
         segments: Vec<Segment>,
@@ -130,7 +132,7 @@ impl Journal for Locked {
     }
 }
 
-impl Drop for Locked {
+impl Drop for LockedJournal {
     fn drop(&mut self) {
         self.kept.lock().stored.is_held = false;
     }

@@ -2,31 +2,22 @@
 //!
 //! [`Folder`] keeps journals in SQLite, and [`Memory`] is its twin for tests.
 
-mod database;
 mod folder;
-
 mod memory;
 mod recovery;
 mod segment;
-
 mod summary;
-mod summary_file;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use sha2::{Digest, Sha256};
 use turnwire::{RpcError, durable::SessionState, proto::Cause};
 
 pub use folder::Folder;
-#[cfg(feature = "cluster")]
-pub(crate) use folder::digest;
-#[cfg(feature = "server")]
-pub(crate) use folder::private_folder;
-
 pub use memory::Memory;
 pub(crate) use recovery::{recover, take_over};
 pub use segment::{Segment, Writer};
-
 pub use summary::{KeeperAddress, Stored, Summary};
 
 /// The version of the journal's format.
@@ -153,4 +144,10 @@ impl JournalError {
 /// Milliseconds since 1970.
 pub(crate) fn now() -> u64 {
     jiff::Timestamp::now().as_millisecond().try_into().unwrap_or(0)
+}
+
+/// Gives 32 hexadecimal digits that stand for these texts in a path or a key.
+pub(crate) fn digest(parts: &[&str]) -> String {
+    let hash = Sha256::digest(parts.join("\0"));
+    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -75,7 +75,9 @@ impl Segment {
 impl Segment {
     pub(crate) fn write_copy(&self, out: &mut Batch) {
         out.push_parts(&[&format!("{} {} {}", self.first, self.last, self.is_landmark)]);
-        self.text.split_terminator('\n').for_each(|line| out.push_parts(&[line]));
+        for line in self.text.split_terminator('\n') {
+            out.push_parts(&[line]);
+        }
     }
 
     /// `None` unless the text is whole segments.

@@ -26,11 +26,11 @@ use tokio_rustls::{
     },
 };
 
-use super::sockets::{SocketPlace, Sockets};
+use super::socket_slots::{SocketSlot, SocketSlots};
 
 /// Sockets that speak HTTP; a WebSocket counts as a connection instead.
 const MAX_SOCKETS: usize = 6144;
-/// For the TLS handshake, and for each request's headers, which also ends an idle socket.
+/// How long the TLS handshake, or a request's headers, may take. This also ends an idle socket.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// A certificate and its key.
@@ -75,14 +75,14 @@ pub async fn listen_up_to(
     tls: Option<Tls>,
     router: Router,
 ) {
-    let sockets = Sockets::new(max_sockets);
+    let slots = SocketSlots::new(max_sockets);
     loop {
         let Ok((socket, _)) = listener.accept().await else {
-            // Out of descriptors, most likely, which passes.
+            // The process is most likely out of descriptors, which passes.
             sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let Some(place) = sockets.admit().map(Arc::new) else { continue };
+        let Some(slot) = slots.admit().map(Arc::new) else { continue };
         _ = socket.set_nodelay(true);
         // Stock clients send no pings, so only TCP can notice that one has vanished.
         _ = socket2::SockRef::from(&socket).set_tcp_keepalive(
@@ -91,12 +91,12 @@ pub async fn listen_up_to(
                 .with_interval(Duration::from_secs(10)),
         );
         let (tls, router) = (tls.clone(), router.clone());
-        tokio::spawn(place.evicted.clone().run_until_cancelled_owned(async move {
+        tokio::spawn(slot.evicted.clone().run_until_cancelled_owned(async move {
             match tls {
-                None => speak_http(socket, router, place).await,
+                None => speak_http(socket, router, slot).await,
                 Some(tls) => {
                     if let Ok(Ok(socket)) = timeout(PATIENCE, tls.0.accept(socket)).await {
-                        speak_http(socket, router, place).await;
+                        speak_http(socket, router, slot).await;
                     }
                 }
             }
@@ -107,12 +107,12 @@ pub async fn listen_up_to(
 async fn speak_http(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     router: Router,
-    place: Arc<SocketPlace>,
+    slot: Arc<SocketSlot>,
 ) {
     let router = TowerToHyperService::new(router);
-    // A request carries its socket's place, so that the check of its token can protect that.
+    // A request carries its socket's slot, so that the check of its token can protect that.
     let service = service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(Arc::downgrade(&place));
+        request.extensions_mut().insert(Arc::downgrade(&slot));
         router.call(request)
     });
     let mut http = http1::Builder::new();

@@ -5,7 +5,7 @@ mod guests;
 mod listen;
 mod page;
 mod sign_in;
-mod sockets;
+mod socket_slots;
 
 use std::{
     collections::BTreeMap,
@@ -32,7 +32,7 @@ use crate::{
 };
 pub(crate) use guests::Guests;
 pub use listen::{Tls, listen, listen_up_to};
-use sockets::SocketPlace;
+use socket_slots::SocketSlot;
 
 /// What a server offers, and to whom. Every client needs a token, on loopback too.
 pub struct Server {
@@ -52,7 +52,8 @@ pub struct Server {
     pub metrics: Box<dyn Fn() -> String + Send + Sync>,
 }
 
-struct Door {
+/// Admits the clients of `/acp`.
+struct AcpService {
     server: Arc<Server>,
     visitor: Visitor,
     cluster: Option<Arc<dyn Cluster>>,
@@ -85,7 +86,7 @@ impl Server {
     fn router_with(self, cluster: Option<Arc<dyn Cluster>>) -> Router {
         // Registers the delivery decisions, so that they are listed from the start.
         _ = Telemetry::default();
-        crate::host::allow_many_files();
+        crate::unix::daemon::allow_many_files();
         let server = Arc::new(self);
         let visitor = Visitor {
             shares_files: false,
@@ -94,13 +95,15 @@ impl Server {
             ..Visitor::local(None)
         };
         let sign_in = sign_in::router(server.clone(), cluster.clone());
-        let door = Door { server: server.clone(), visitor, cluster, guests: Guests::new() };
-        let acp = remote::Server::new(door).limits(server.limits);
-        let acp = server.origins.iter().fold(acp, |acp, origin| acp.allow_origin(origin));
+        let service =
+            AcpService { server: server.clone(), visitor, cluster, guests: Guests::new() };
+        let mut acp = remote::Server::new(service).limits(server.limits);
+        for origin in &server.origins {
+            acp = acp.allow_origin(origin);
+        }
         let metrics = async move |headers: HeaderMap| {
-            server.check(&headers).and_then(|claims| {
-                claims.session.is_none().then(|| (server.metrics)()).ok_or_else(unauthorized)
-            })
+            let claims = server.check(&headers)?;
+            if claims.session.is_some() { Err(unauthorized()) } else { Ok((server.metrics)()) }
         };
         acp.router()
             .merge(page::router())
@@ -114,19 +117,20 @@ impl Server {
         bearer_token(headers).and_then(|token| self.tokens.check(token)).ok_or_else(unauthorized)
     }
 
-    fn pick_agent(&self, Choice { agent, node }: &Choice) -> Result<Option<Launch>, Refusal> {
+    fn pick_agent(
+        &self,
+        AgentQuery { agent, node }: &AgentQuery,
+    ) -> Result<Option<Launch>, Refusal> {
         if node.is_some() {
             return Err((StatusCode::UNPROCESSABLE_ENTITY, "This host is in no cluster".into()));
         }
         let Some(name) = agent else { return Ok(self.default_agent.clone()) };
-        let names = || self.agents.keys().cloned().collect::<Vec<_>>().join(", ");
-        let unknown = || {
-            (
-                StatusCode::UNPROCESSABLE_ENTITY,
-                format!("This host has no agent of that name. It has: {}", names()),
-            )
-        };
-        self.agents.get(name).cloned().ok_or_else(unknown).map(Some)
+        if let Some(launch) = self.agents.get(name) {
+            return Ok(Some(launch.clone()));
+        }
+        let names = self.agents.keys().cloned().collect::<Vec<_>>().join(", ");
+        let why = format!("This host has no agent of that name. It has: {names}");
+        Err((StatusCode::UNPROCESSABLE_ENTITY, why))
     }
 
     async fn serve(
@@ -147,16 +151,16 @@ impl Server {
 
 /// A request's query.
 #[derive(serde::Deserialize)]
-struct Choice {
+struct AgentQuery {
     agent: Option<String>,
     node: Option<String>,
 }
 
 #[async_trait]
-impl Service for Door {
+impl Service for AcpService {
     async fn admit(&self, request: &Parts) -> Result<Admission, Refusal> {
         let (server, claims) = (self.server.clone(), self.server.check(&request.headers)?);
-        let Query(choice) = Query::<Choice>::try_from_uri(&request.uri)
+        let Query(choice) = Query::<AgentQuery>::try_from_uri(&request.uri)
             .map_err(|error| (StatusCode::BAD_REQUEST, error.body_text()))?;
         let (access, token) = (claims.access(), bearer_token(&request.headers).unwrap_or_default());
         // Nodes trust the machine that made a code, and need not trust the door that redeemed it.
@@ -170,7 +174,7 @@ impl Service for Door {
             None => (Arc::new(server.host.clone()), server.pick_agent(&choice)?),
         };
         let (sessions, is_guest) = (self.guests.confine(sessions, &claims), access.is_restricted());
-        let socket = request.extensions.get::<Weak<SocketPlace>>();
+        let socket = request.extensions.get::<Weak<SocketSlot>>();
         if let Some(socket) = socket.and_then(Weak::upgrade) {
             socket.set_is_owners(!is_guest);
         }

@@ -21,7 +21,8 @@ pub(super) fn router() -> Router {
         "text/javascript; charset=utf-8": "main.js" "account.js" "dom.js" "feed.js" "link.js" "message.js"
             "place.js" "rich.js" "session.js" "sessions.js" "timeline.js" "tool.js" "transcript.js";
     };
-    files.into_iter().fold(Router::new(), |router, (path, kind, text)| {
+    let mut router = Router::new();
+    for (path, kind, text) in files {
         let headers = [
             (header::CONTENT_TYPE, kind),
             (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -29,6 +30,8 @@ pub(super) fn router() -> Router {
             (header::REFERRER_POLICY, "no-referrer"),
             (header::CACHE_CONTROL, "no-cache"),
         ];
-        router.route(path.trim_end_matches("index.html"), get(async move || (headers, text)))
-    })
+        router =
+            router.route(path.trim_end_matches("index.html"), get(async move || (headers, text)));
+    }
+    router
 }

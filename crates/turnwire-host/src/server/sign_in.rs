@@ -17,7 +17,7 @@ use super::{Cluster, Server, unauthorized};
 use crate::tokens::Scope;
 
 #[derive(Clone)]
-struct Desk {
+struct SignInState {
     server: Arc<Server>,
     cluster: Option<Arc<dyn Cluster>>,
 }
@@ -26,17 +26,17 @@ pub(super) fn router(server: Arc<Server>, cluster: Option<Arc<dyn Cluster>>) -> 
     Router::new()
         .route("/sign-in", post(sign_in))
         .route("/sign-out", post(sign_out))
-        .with_state(Desk { server, cluster })
+        .with_state(SignInState { server, cluster })
 }
 
 async fn sign_in(
-    State(desk): State<Desk>,
+    State(state): State<SignInState>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Refusal> {
-    let tokens = &desk.server.tokens;
+    let tokens = &state.server.tokens;
     let code = bearer_token(&headers).and_then(|text| tokens.check_code(text));
     let code = code.ok_or_else(unauthorized)?;
-    let is_first = match &desk.cluster {
+    let is_first = match &state.cluster {
         Some(cluster) => cluster.spend(&code.spent_id).await.map_err(unavailable)?,
         None => tokens.spend(&code).map_err(unavailable)?,
     };
@@ -47,11 +47,14 @@ async fn sign_in(
     Ok(([(header::CACHE_CONTROL, "no-store")], token))
 }
 
-async fn sign_out(State(desk): State<Desk>, headers: HeaderMap) -> Result<StatusCode, Refusal> {
-    let claims = desk.server.check(&headers)?;
+async fn sign_out(
+    State(state): State<SignInState>,
+    headers: HeaderMap,
+) -> Result<StatusCode, Refusal> {
+    let claims = state.server.check(&headers)?;
     // A view token may be shared, and one of its holders must not end it for the others.
     if claims.scope == Scope::Drive {
-        desk.server.tokens.revoke_id(&claims.id).map_err(unavailable)?;
+        state.server.tokens.revoke_id(&claims.id).map_err(unavailable)?;
     }
     Ok(StatusCode::NO_CONTENT)
 }

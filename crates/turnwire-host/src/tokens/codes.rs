@@ -16,7 +16,7 @@ pub const CODE_LIFETIME: Duration = Duration::from_secs(600);
 const CODE_PURPOSE: &[u8] = b"turnwire sign-in 1";
 
 /// A code that can be redeemed, unless another request spends it first.
-pub(crate) struct Code {
+pub(crate) struct SignInCode {
     claims: Claims,
     /// The id that is revoked to spend it. A cluster spreads that like any revocation.
     pub spent_id: String,
@@ -31,7 +31,7 @@ impl Tokens {
     }
 
     /// `None` unless the code is good, fresh and unspent.
-    pub(crate) fn check_code(&self, text: &str) -> Option<Code> {
+    pub(crate) fn check_code(&self, text: &str) -> Option<SignInCode> {
         let mut claims = self.claims_in_code(text)?;
         let digest = Sha256::digest(&claims.id);
         let spent_id: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
@@ -43,7 +43,7 @@ impl Tokens {
         if Self::read_signed(text, CODE_PURPOSE, &self.trusted[..1]).is_none() {
             claims.code = Some(text.into());
         }
-        Some(Code { claims, spent_id })
+        Some(SignInCode { claims, spent_id })
     }
 
     /// The claims of a code that a trusted key signed, whether or not it can still be redeemed.
@@ -52,13 +52,13 @@ impl Tokens {
     }
 
     /// Spends a code on this machine, and says whether this call was the first to do so.
-    pub(crate) fn spend(&self, code: &Code) -> io::Result<bool> {
+    pub(crate) fn spend(&self, code: &SignInCode) -> io::Result<bool> {
         let folder = super::private_folder(&self.folder.join("revoked"))?;
         super::write_new(&folder.join(&code.spent_id), b"")
     }
 
     /// The token for a code that was just spent.
-    pub(crate) fn token_for(&self, code: &Code) -> io::Result<String> {
+    pub(crate) fn token_for(&self, code: &SignInCode) -> io::Result<String> {
         self.sign(&code.claims, PURPOSE)
     }
 }

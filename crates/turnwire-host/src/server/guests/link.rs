@@ -14,14 +14,14 @@ use turnwire::{
     transport::{Batch, Frame, FrameReader, FrameWriter},
 };
 
-use super::{origin::Origin, redaction::Redaction};
+use super::{origin::SessionOrigin, redaction::Redaction};
 use crate::host::Sessions;
 
 /// Guards a link whose session has this origin. With `recheck_in`, nothing is sent to the keeper
 /// before the session has been looked up there again.
 pub(super) fn guard(
     keeper: Transport,
-    origin: Origin,
+    origin: SessionOrigin,
     recheck_in: Option<Arc<dyn Sessions>>,
     place: OwnedSemaphorePermit,
 ) -> Transport {
@@ -42,7 +42,7 @@ fn replaced() -> CloseReason {
 
 struct ToKeeper {
     keeper: Box<dyn FrameWriter>,
-    origin: Origin,
+    origin: SessionOrigin,
     recheck_in: Option<Arc<dyn Sessions>>,
 }
 
@@ -50,7 +50,7 @@ struct ToKeeper {
 impl FrameWriter for ToKeeper {
     async fn write(&mut self, batch: &Batch) -> Result<(), CloseReason> {
         if let Some(sessions) = &self.recheck_in {
-            let now = Origin::look_up(&**sessions, &self.origin.session).await;
+            let now = SessionOrigin::look_up(&**sessions, &self.origin.session).await;
             if !now.is_ok_and(|now| now.journal == self.origin.journal) {
                 return Err(replaced());
             }

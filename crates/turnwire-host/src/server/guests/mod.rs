@@ -16,7 +16,7 @@ use turnwire::{Json, RpcError, Transport};
 use crate::{
     gateway::Operation, host::Sessions, journal::Stored, keeper::Introduction, tokens::Claims,
 };
-use origin::Origin;
+use origin::SessionOrigin;
 
 /// A keeper and a node each take 4,096 links. A guest's link may need a second one for a moment,
 /// so guests have half of them at most.
@@ -72,7 +72,7 @@ impl GuestSessions {
             return Ok(true);
         }
         let _place = self.share.take_link()?;
-        let is_own = match Origin::look_up(&*self.sessions, &stored.summary.id).await {
+        let is_own = match SessionOrigin::look_up(&*self.sessions, &stored.summary.id).await {
             Ok(origin) => origin.is_open_to(&self.claims),
             Err(error) if error.code == RpcError::NOT_FOUND => false,
             Err(error) => return Err(error),
@@ -91,7 +91,7 @@ impl Sessions for GuestSessions {
     ) -> Result<Transport, RpcError> {
         let session = session.ok_or_else(crate::gateway::not_allowed)?;
         let place = self.share.take_link()?;
-        let (origin, keeper) = Origin::link(&*self.sessions, session, introduction).await?;
+        let (origin, keeper) = SessionOrigin::link(&*self.sessions, session, introduction).await?;
         if !origin.is_open_to(&self.claims) {
             return Err(RpcError::unknown_session(session));
         }

@@ -16,7 +16,7 @@ const MAX_RETRIES: u32 = 8;
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// What the record `session_created` says.
-pub(super) struct Origin {
+pub(super) struct SessionOrigin {
     pub session: String,
     pub journal: String,
     pub agent: Launch,
@@ -24,7 +24,7 @@ pub(super) struct Origin {
     created_at: i64,
 }
 
-impl Origin {
+impl SessionOrigin {
     /// Reads it over a link of its own, so that no reader's backlog can make the answer stale.
     pub async fn look_up(sessions: &dyn Sessions, session: &str) -> Result<Self, RpcError> {
         let reader =

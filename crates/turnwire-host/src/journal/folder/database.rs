@@ -6,7 +6,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Row, config::DbConfig, params};
 
 use turnwire::durable::SessionState;
 
-use super::{JournalError, Segment, VERSION};
+use crate::journal::{JournalError, Segment, VERSION};
 
 /// "TWJL", which tells a journal from another program's database.
 const APPLICATION_ID: i64 = 0x5457_4a4c;
@@ -41,13 +41,13 @@ pub(super) struct Database {
     place: String,
 }
 
-enum Fault {
+enum DatabaseFault {
     Sqlite(rusqlite::Error),
     Damage(String),
     Newer(u32),
 }
 
-impl From<rusqlite::Error> for Fault {
+impl From<rusqlite::Error> for DatabaseFault {
     fn from(error: rusqlite::Error) -> Self {
         Self::Sqlite(error)
     }
@@ -72,7 +72,10 @@ impl Database {
     pub fn open(path: &Path, at_least: u64) -> Result<(Self, SessionState), JournalError> {
         // SQLite would delete the write-ahead log of an empty file.
         if path.metadata().is_ok_and(|file| file.len() == 0) {
-            return Err(explain(Fault::Damage("it is empty".into()), &path.display().to_string()));
+            return Err(explain(
+                DatabaseFault::Damage("it is empty".into()),
+                &path.display().to_string(),
+            ));
         }
         let database = Self::connect(path)?;
         let state = database.run(|connection| {
@@ -81,26 +84,30 @@ impl Database {
             let (application, version) =
                 (pragma("application_id")?, pragma("user_version")? as u32);
             if application == APPLICATION_ID && version > VERSION {
-                return Err(Fault::Newer(version));
+                return Err(DatabaseFault::Newer(version));
             }
             if application != APPLICATION_ID {
-                return Err(Fault::Damage("it is no journal".into()));
+                return Err(DatabaseFault::Damage("it is no journal".into()));
             }
             let head =
                 connection.query_row("SELECT coalesce(max(last), 0) FROM segments", [], |row| {
                     row.get::<_, i64>(0)
                 })? as u64;
             if head < at_least {
-                return Err(Fault::Damage(format!("it has {head} of at least {at_least} records")));
+                return Err(DatabaseFault::Damage(format!(
+                    "it has {head} of at least {at_least} records"
+                )));
             }
             let mut state = SessionState::default();
             let mut landmarks =
                 connection.prepare(&format!("{COLUMNS} WHERE landmark ORDER BY last"))?;
             for landmark in landmarks.query_and_then([], segment)? {
-                landmark?.apply_to(&mut state).map_err(|error| Fault::Damage(error.to_string()))?;
+                landmark?
+                    .apply_to(&mut state)
+                    .map_err(|error| DatabaseFault::Damage(error.to_string()))?;
             }
             if head > 0 && state.created().journal.is_empty() {
-                return Err(Fault::Damage("its first record is missing".into()));
+                return Err(DatabaseFault::Damage("its first record is missing".into()));
             }
             state.skip_updates_to(head);
             Ok(state)
@@ -169,7 +176,9 @@ impl Database {
                     Ok(segment) if segment.first <= next => segment,
                     // What precedes the damage is delivered first.
                     _ if !segments.is_empty() => break,
-                    Ok(_) => return Err(Fault::Damage(format!("record {next} is missing"))),
+                    Ok(_) => {
+                        return Err(DatabaseFault::Damage(format!("record {next} is missing")));
+                    }
                     Err(fault) => return Err(fault),
                 };
                 (bytes, next) = (bytes + segment.text.len(), segment.last + 1);
@@ -184,7 +193,7 @@ impl Database {
 
     fn run<T>(
         &self,
-        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+        work: impl FnOnce(&Connection) -> Result<T, DatabaseFault>,
     ) -> Result<T, JournalError> {
         work(&self.connection).map_err(|fault| {
             // What is damaged stays as it is, for whoever wants to rescue it.
@@ -194,22 +203,23 @@ impl Database {
     }
 }
 
-fn segment(row: &Row) -> Result<Segment, Fault> {
+fn segment(row: &Row) -> Result<Segment, DatabaseFault> {
     let (first, last) = (row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64);
     let lines: Vec<u8> = row.get(4)?;
     let is_intact = crc32fast::hash(&lines) == row.get::<_, u32>(3)?;
     let text = String::from_utf8(lines).ok().filter(|_| is_intact);
-    let text = text
-        .ok_or_else(|| Fault::Damage(format!("records {first} to {last} fail their checksum")))?;
+    let text = text.ok_or_else(|| {
+        DatabaseFault::Damage(format!("records {first} to {last} fail their checksum"))
+    })?;
     Ok(Segment { first, last, is_landmark: row.get(2)?, text: Arc::new(text) })
 }
 
-fn explain(fault: Fault, place: &str) -> JournalError {
+fn explain(fault: DatabaseFault, place: &str) -> JournalError {
     let place = place.to_owned();
     match fault {
-        Fault::Newer(version) => JournalError::Newer { place, version },
-        Fault::Damage(cause) => JournalError::Damaged { place, cause },
-        Fault::Sqlite(error) => match (error.sqlite_error_code(), error.to_string()) {
+        DatabaseFault::Newer(version) => JournalError::Newer { place, version },
+        DatabaseFault::Damage(cause) => JournalError::Damaged { place, cause },
+        DatabaseFault::Sqlite(error) => match (error.sqlite_error_code(), error.to_string()) {
             (Some(ErrorCode::DatabaseBusy), _) => JournalError::Held,
             (
                 Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)

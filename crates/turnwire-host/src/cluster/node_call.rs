@@ -24,16 +24,19 @@ const KEY_BYTES: usize = 32;
 const MAX_AGE_BEATS: u64 = 30;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Call {
+pub(super) struct NodeCall {
     pub token: String,
-    pub wish: Wish,
+    /// Nodes of every release know it by this name.
+    #[serde(rename = "wish")]
+    pub request: NodeRequest,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Wish {
-    /// With the address of the caller's end. The answer is that of the other.
-    Link(Box<LinkWish>, Address),
+pub(super) enum NodeRequest {
+    /// Asks for a link to a keeper. This has the address of the caller's end, and the answer has
+    /// that of the other end.
+    Link(Box<LinkRequest>, Address),
     Ask(Operation),
     Directory(Json),
 }
@@ -41,10 +44,10 @@ pub(super) enum Wish {
 /// All that a caller says of its client. Rights come from the token, and the agent's command and
 /// environment from the node that is called.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct LinkWish {
-    /// None for new sessions.
+pub(super) struct LinkRequest {
+    /// A link for new sessions has none.
     pub session: Option<String>,
-    /// For new sessions; none for the node's default.
+    /// The agent for new sessions. Without one they get the node's default.
     pub agent: Option<String>,
     pub initialize: Option<Json>,
     pub authenticate: Option<Json>,
@@ -55,24 +58,24 @@ pub(super) fn subject(node: &str) -> String {
 }
 
 /// A node's key, which lasts as long as its process, and the calls that it has lately taken.
-pub(super) struct Inbox {
+pub(super) struct CallInbox {
     key: PrivateKey,
     pub public_key: String,
     taken: Mutex<BTreeMap<u64, HashSet<[u8; KEY_BYTES]>>>,
 }
 
-impl Inbox {
+impl CallInbox {
     pub fn new() -> Result<Self, BusError> {
         let key = PrivateKey::generate(&X25519)?;
         let public_key = BASE64_STANDARD.encode(key.compute_public_key()?);
         Ok(Self { key, public_key, taken: Mutex::default() })
     }
 
-    /// `None` for a call that is not meant for this process, is too old, or was taken before.
-    pub fn open(&self, message: &[u8], beat: u64) -> Option<(Call, Secret)> {
+    /// Gives `None` for a call that is not meant for this process, is too old, or was taken before.
+    pub fn open(&self, message: &[u8], beat: u64) -> Option<(NodeCall, Secret)> {
         let (callers_key, sealed) = message.split_first_chunk::<KEY_BYTES>()?;
         let secret = shared_secret(&self.key, callers_key, callers_key)?;
-        let (seen_beat, call): (u64, Call) =
+        let (seen_beat, call): (u64, NodeCall) =
             serde_json::from_slice(&secret.open("call", sealed.into())?).ok()?;
         let (mut taken, oldest) = (self.taken.lock(), beat.saturating_sub(MAX_AGE_BEATS));
         *taken = taken.split_off(&oldest);
@@ -88,11 +91,11 @@ pub(super) fn reply(secret: &Secret, result: Result<Json, RpcError>) -> Vec<u8> 
 }
 
 impl Bus {
-    /// `None` if no answer came in time, which leaves open whether the node acted.
+    /// Gives `None` if no answer came in time, which leaves open whether the node acted.
     pub(super) async fn call(
         &self,
         member: &Member,
-        call: &Call,
+        call: &NodeCall,
         patience: Duration,
     ) -> Option<Result<(Json, Secret), RpcError>> {
         let key = PrivateKey::generate(&X25519).ok()?;

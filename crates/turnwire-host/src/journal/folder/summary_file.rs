@@ -3,19 +3,18 @@
 use std::{
     fs::{self, OpenOptions},
     io::{self, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::Summary;
+use crate::{journal::Summary, unix::files};
 
 const SUMMARY: &str = "summary.json";
 const DRAFT: &str = "summary.new";
 
 #[derive(Serialize, Deserialize)]
-struct Contents {
+struct SummaryFile {
     #[serde(flatten)]
     summary: Summary,
     /// The device and inode of the folder that it was written in.
@@ -26,7 +25,7 @@ struct Contents {
 /// belong to the original.
 pub(super) fn read(folder: &Path) -> Option<Summary> {
     let contents = fs::read(folder.join(SUMMARY)).ok()?;
-    let Contents { mut summary, folder: origin } = serde_json::from_slice(&contents).ok()?;
+    let SummaryFile { mut summary, folder: origin } = serde_json::from_slice(&contents).ok()?;
     if let Some(keeper) = &mut summary.keeper
         && origin.is_some_and(|origin| identity(folder).ok() != Some(origin))
     {
@@ -37,9 +36,7 @@ pub(super) fn read(folder: &Path) -> Option<Summary> {
 
 /// Replaces the summary in one step.
 pub(super) fn write(folder: &Path, summary: &Summary) -> io::Result<()> {
-    let mut options = OpenOptions::new();
-    let mut draft =
-        options.write(true).create(true).truncate(true).mode(0o600).open(folder.join(DRAFT))?;
+    let mut draft = files::create_private(&folder.join(DRAFT))?;
     draft.write_all(&encode(folder, summary)?)?;
     fs::rename(folder.join(DRAFT), folder.join(SUMMARY))
 }
@@ -58,10 +55,10 @@ pub(super) fn add_failure(folder: &Path, failure: String) -> io::Result<()> {
 }
 
 fn encode(folder: &Path, summary: &Summary) -> io::Result<Vec<u8>> {
-    let contents = Contents { summary: summary.clone(), folder: Some(identity(folder)?) };
+    let contents = SummaryFile { summary: summary.clone(), folder: Some(identity(folder)?) };
     Ok(serde_json::to_vec(&contents)?)
 }
 
 fn identity(folder: &Path) -> io::Result<(u64, u64)> {
-    folder.metadata().map(|folder| (folder.dev(), folder.ino()))
+    Ok(files::identity(&folder.metadata()?))
 }
