@@ -133,3 +133,19 @@ siteTest("a session that is deleted loses its controls", async (site) => {
   await page.locator("#problem", { hasText: "deleted" }).waitFor();
   assert.equal(await page.locator(".question, #running:visible, #composer:visible").count(), 0);
 });
+
+siteTest("a reused tool call id brings nothing of the earlier call to a request", async (site) => {
+  const call = { toolCallId: "same", title: "Read a.txt", status: "completed" };
+  const options = [{ optionId: "yes", name: "Yes", kind: "allow_once" }];
+  await site.begin("reusing", [
+    { update: { sessionUpdate: "tool_call", ...call } },
+    { update: { sessionUpdate: "tool_call", toolCallId: "open", title: "Edit b.txt" } },
+    { ask: { toolCall: { toolCallId: "open" }, options } },
+    { ask: { toolCall: { toolCallId: "same" }, options } },
+  ]);
+  const page = await site.visit("reusing");
+  const first = page.locator(".question", { hasText: "Edit b.txt" });
+  await first.getByRole("button", { name: "Yes" }).click();
+  await first.waitFor({ state: "detached" });
+  assert.equal(await page.locator(".question h3").textContent(), "");
+});

@@ -2,15 +2,16 @@
 
 import { text } from "./dom.js";
 import { Refusal, TRY_AGAIN } from "./link.js";
+import { ACP, TURNWIRE } from "./methods.js";
 
 const FIRST_RECORDS = 300;
 const MAX_RECORDS = 2000;
 const CHAPTER_CHARACTERS = 300000;
 const MAX_TRIES = 8;
 
-/** @typedef {import("./transcript.js").JournalRecord} JournalRecord */
+/** @typedef {import("./state.js").JournalRecord} JournalRecord */
 /**
- * @typedef {object} Reader
+ * @typedef {object} FeedReader
  * @property {(record: JournalRecord) => void} record
  * @property {(snapshot: any, settings: any) => void} caughtUp
  * @property {(error: unknown) => void} failed
@@ -34,7 +35,7 @@ export class Feed {
   #link;
   #reader;
 
-  /** @param {import("./link.js").Link} link @param {string} sessionId @param {Reader} reader */
+  /** @param {import("./link.js").HostLink} link @param {string} sessionId @param {FeedReader} reader */
   constructor(link, sessionId, reader) {
     this.#link = link;
     this.sessionId = sessionId;
@@ -47,7 +48,7 @@ export class Feed {
       ? { from: this.#next, journal: this.#journal }
       : { last: this.#chapterRecords };
     try {
-      this.#settings = await this.#request("session/load", {
+      this.#settings = await this.#request(ACP.loadSession, {
         cwd: "/",
         mcpServers: [],
         _meta: { turnwire },
@@ -61,10 +62,10 @@ export class Feed {
 
   close() {
     this.#isClosed = true;
-    this.#request("session/close", {}).catch(() => {});
+    this.#request(ACP.closeSession, {}).catch(() => {});
   }
 
-  /** For requests that are safe to repeat. @param {string} method @param {object} params @returns {Promise<any>} */
+  /** Sends a request that is safe to repeat. @param {string} method @param {object} params @returns {Promise<any>} */
   send(method, params) {
     return new Promise((resolve, reject) => {
       const attempt = () => {
@@ -91,24 +92,24 @@ export class Feed {
 
   /** @param {string} method @param {any} params */
   notified(method, params) {
-    const place = params?._meta?.turnwire;
-    if ((place?.root ?? params?.sessionId) !== this.sessionId) return;
-    if (method === "_turnwire/attached") {
+    const mark = params?._meta?.turnwire;
+    if ((mark?.root ?? params?.sessionId) !== this.sessionId) return;
+    if (method === TURNWIRE.attached) {
       if (this.#next && params.from !== this.#next) return;
       [this.#journal, this.#next, this.#isAttached] = [params.journal, params.from, true];
       this.first ||= params.from;
-    } else if (method === "_turnwire/detached") {
+    } else if (method === TURNWIRE.detached) {
       this.#isAttached = false;
       if (params.error) this.#reader.failed(new Refusal(params.error));
       else this.attach();
     } else if (!this.#isAttached) return;
-    else if (method === "_turnwire/caught_up") this.#catchUp(params);
-    else if (method === "_turnwire/record") this.#take({ ...params, sessionId: undefined });
-    else if (method === "session/update") {
-      const sessionId = place.root && params.sessionId;
+    else if (method === TURNWIRE.caughtUp) this.#catchUp(params);
+    else if (method === TURNWIRE.record) this.#take({ ...params, sessionId: undefined });
+    else if (method === ACP.update) {
+      const sessionId = mark.root && params.sessionId;
       this.#take({
-        offset: place.offset,
-        ts: place.ts,
+        offset: mark.offset,
+        ts: mark.ts,
         kind: "session_update",
         payload: params.update,
         sessionId,
@@ -144,7 +145,7 @@ export class Feed {
   async older() {
     const [to, records] = [this.first, /** @type {JournalRecord[]} */ ([])];
     for (let from = Math.max(to - this.#chapterRecords, 1); from < to; ) {
-      const page = await this.#request("_turnwire/read", { from, to });
+      const page = await this.#request(TURNWIRE.read, { from, to });
       if (page.next === from) throw new Error("The journal ends early.");
       records.push(...page.records);
       from = page.next;

@@ -1,6 +1,7 @@
 // One connection to /acp that opts in to the extension, and comes back when it breaks.
 
 import { isWellFormed, storedToken } from "./account.js";
+import { ACP, TURNWIRE } from "./methods.js";
 
 const HEARTBEAT_MS = 2000;
 const SILENCE_MS = 10000;
@@ -17,14 +18,14 @@ export class Refusal extends Error {
 }
 
 /**
- * @typedef {object} Listener
+ * @typedef {object} LinkListener
  * @property {(rights: {mayDrive: boolean, mayCreate: boolean}) => void} online
  * @property {() => void} offline
  * @property {(why: string) => void} refused There is no further attempt.
  * @property {(method: string, params: any) => void} notified
  */
 
-export class Link {
+export class HostLink {
   /** @type {WebSocket | undefined} */
   #socket;
   /** @type {Map<number, {resolve: (result: any) => void, reject: (error: Error) => void}>} */
@@ -40,7 +41,7 @@ export class Link {
   #url = new URL(`acp${location.search}`, location.href);
   isOnline = false;
 
-  /** @param {string} token @param {Listener} listener */
+  /** @param {string} token @param {LinkListener} listener */
   constructor(token, listener) {
     this.#token = token;
     this.#listener = listener;
@@ -96,7 +97,7 @@ export class Link {
       _meta: { turnwire: { version: 1, heartbeat: true } },
     };
     try {
-      const greeting = await this.request("initialize", hello);
+      const greeting = await this.request(ACP.initialize, hello);
       this.#failures = 0;
       this.isOnline = true;
       this.#listener.online(greeting._meta.turnwire);
@@ -117,7 +118,7 @@ export class Link {
       this.#send({ id, error: { code: -32601, message: "Method not found" } });
     } else {
       // A hidden tab's timers are slowed, but its messages are not.
-      if (method === "_turnwire/heartbeat") this.#beat();
+      if (method === TURNWIRE.heartbeat) this.#beat();
       this.#listener.notified(method, params);
     }
   }
@@ -126,7 +127,7 @@ export class Link {
     if (!this.#socket || Date.now() - this.#beatAt < HEARTBEAT_MS / 4) return;
     this.#beatAt = Date.now();
     if (Date.now() - this.#heardAt > SILENCE_MS) this.#drop();
-    else if (this.isOnline) this.#send({ method: "_turnwire/heartbeat", params: {} });
+    else if (this.isOnline) this.#send({ method: TURNWIRE.heartbeat, params: {} });
   }
 
   #hangUp() {

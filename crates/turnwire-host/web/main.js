@@ -2,7 +2,8 @@
 
 import { claimsOf, endOnHost, followLink, forget, fragment, keep, storedToken } from "./account.js";
 import { byId, say } from "./dom.js";
-import { Link } from "./link.js";
+import { HostLink } from "./link.js";
+import { ACP, TURNWIRE } from "./methods.js";
 import { Renderer } from "./rich.js";
 import { SessionView } from "./session.js";
 import { addressOf, showSessions, titleOf } from "./sessions.js";
@@ -48,7 +49,7 @@ function start(token) {
   let isListingDue = false;
   const box = /** @type {HTMLTextAreaElement} */ (byId("prompt"));
 
-  const link = new Link(token, {
+  const link = new HostLink(token, {
     online({ mayDrive, mayCreate }) {
       byId("app").hidden = false;
       byId("offline").hidden = true;
@@ -66,7 +67,7 @@ function start(token) {
       leave(why);
     },
     notified(method, params) {
-      if (method === "_turnwire/heartbeat") refresh();
+      if (method === TURNWIRE.heartbeat) refresh();
       else view?.feed.notified(method, params);
     },
   });
@@ -96,7 +97,7 @@ function start(token) {
     isListingDue = true;
     listing = listing.then(async () => {
       isListingDue = false;
-      const answer = await link.request("_turnwire/list", {}).catch(() => undefined);
+      const answer = await link.request(TURNWIRE.list, {}).catch(() => undefined);
       if (!answer) return;
       sessions = answer.sessions;
       draw();
@@ -176,7 +177,7 @@ function start(token) {
   route();
 }
 
-/** @param {Link} link */
+/** @param {HostLink} link */
 function offerCreation(link) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("creation"));
   const button = /** @type {HTMLButtonElement} */ (byId("creation-start"));
@@ -189,9 +190,9 @@ function offerCreation(link) {
     button.disabled = true;
     say(byId("creation-problem"));
     try {
-      const { path } = await link.request("_turnwire/directory", { path: value("creation-cwd") });
+      const { path } = await link.request(TURNWIRE.directory, { path: value("creation-cwd") });
       const turnwire = { name: value("creation-name") || undefined };
-      const { sessionId } = await link.request("session/new", {
+      const { sessionId } = await link.request(ACP.newSession, {
         cwd: path,
         mcpServers: [],
         _meta: { turnwire },

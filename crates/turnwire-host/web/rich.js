@@ -1,6 +1,7 @@
 // Markdown and diffs, which the host works out: it sends a list of steps, never HTML.
 
 import { el, visible } from "./dom.js";
+import { TURNWIRE } from "./methods.js";
 
 const TAGS = new Set(
   "p h1 h2 h3 h4 h5 h6 blockquote pre code ul ol li em strong del a br hr table thead tr th td".split(
@@ -20,7 +21,7 @@ export class Renderer {
   #isBusy = false;
   #link;
 
-  /** @param {import("./link.js").Link} link */
+  /** @param {import("./link.js").HostLink} link */
   constructor(link) {
     this.#link = link;
   }
@@ -46,7 +47,7 @@ export class Renderer {
         size += JSON.stringify(jobs.at(-1)).length;
       }
       try {
-        const { results } = await this.#link.request("_turnwire/render", { jobs });
+        const { results } = await this.#link.request(TURNWIRE.render, { jobs });
         for (const [index, wish] of batch.entries()) wish.show(results[index]);
       } catch {
         // After a refusal the plain text stays; after a broken link they are asked for again.

@@ -2,7 +2,9 @@
 
 import { byId, el, list, say, text, visible } from "./dom.js";
 import { Feed } from "./feed.js";
+import { ACP, TURNWIRE } from "./methods.js";
 import { holdPlace } from "./place.js";
+import { SessionState } from "./state.js";
 import { timeline } from "./timeline.js";
 import { toolDetails } from "./tool.js";
 import { Transcript } from "./transcript.js";
@@ -21,10 +23,9 @@ export class SessionView {
     rootMargin: "2000px 0px",
   });
   #clock = setInterval(() => this.#showRunning(), 1000);
-  /** @type {Map<number, HTMLElement>} */
+  #state = new SessionState();
+  /** The card of each request that is shown. @type {Map<number, HTMLElement>} */
   #questions = new Map();
-  /** The keys of the running prompt and of those that wait. @type {string[]} */
-  #keys = [];
   #settling = 0;
   /** @type {string | undefined} */
   #lostNode;
@@ -34,7 +35,7 @@ export class SessionView {
   #isClosed = false;
 
   /**
-   * @param {import("./link.js").Link} link @param {import("./rich.js").Renderer} renderer
+   * @param {import("./link.js").HostLink} link @param {import("./rich.js").Renderer} renderer
    * @param {string} id @param {() => void} changed Called when the session's state may have.
    */
   constructor(link, renderer, id, changed) {
@@ -68,7 +69,7 @@ export class SessionView {
     const key = crypto.getRandomValues(new BigUint64Array(2)).join("-");
     this.#showNotice();
     byId("scroller").scrollTop = 0;
-    await this.feed.send("_turnwire/prompt", { key, prompt: [{ type: "text", text: words }] });
+    await this.feed.send(TURNWIRE.prompt, { key, prompt: [{ type: "text", text: words }] });
   }
 
   /** A page that is ahead of the cluster's copy only waits, so the listing must tell it. @param {string} [node] */
@@ -84,12 +85,12 @@ export class SessionView {
   }
 
   cancel() {
-    this.#act("_turnwire/cancel", { keys: this.#keys.slice(0, 1) });
+    this.#act(TURNWIRE.cancel, { keys: this.#state.openPrompts.slice(0, 1) });
   }
 
   /** @param {string} modeId */
   setMode(modeId) {
-    this.#act("session/set_mode", { modeId });
+    this.#act(ACP.setMode, { modeId });
   }
 
   /** @param {string} method @param {object} params */
@@ -105,26 +106,21 @@ export class SessionView {
   /** The session is gone or cannot be read, so nothing can be sent to it. @param {unknown} error */
   #lose(error) {
     if (this.#isClosed) return;
-    for (const request of [...this.#questions.keys()]) this.#settle(request);
+    this.#state.catchUp({});
+    this.#showQuestions();
     for (const part of ["running", "composer", "mode"]) byId(part).hidden = true;
-    this.#keys = [];
     this.#report(error);
   }
 
-  /** @param {import("./transcript.js").JournalRecord} record */
+  /** @param {import("./state.js").JournalRecord} record */
   #take(record) {
     this.#transcript.append(record);
-    const { kind, payload } = record;
-    const mode = text(payload?.modeId ?? payload?.currentModeId);
-    if (this.#isLive && mode && !record.sessionId)
-      /** @type {HTMLSelectElement} */ (byId("mode")).value = mode;
-    if (!this.#isLive || kind === "session_update") return;
-    const others = this.#keys.filter((key) => key !== payload.key);
-    if (kind === "prompt_queued") this.#keys = [...others, payload.key];
-    else if (kind === "turn_started") this.#keys = [payload.key, ...others];
-    else if (kind === "turn_completed" || kind === "prompt_dropped") this.#keys = others;
-    else if (kind === "request_opened") this.#ask(payload);
-    else if (kind === "request_resolved") this.#settle(payload.request);
+    const { modes } = this.#state;
+    this.#state.apply(record);
+    if (!this.#isLive) return;
+    if (this.#state.modes !== modes) this.#showModes();
+    if (record.kind === "session_update") return;
+    this.#showQuestions();
     this.#showRunning();
     this.#changed();
   }
@@ -136,26 +132,43 @@ export class SessionView {
     if (this.#mayDrive !== snapshot.mayDrive)
       for (const request of [...this.#questions.keys()]) this.#settle(request);
     this.#mayDrive = snapshot.mayDrive;
-    this.#keys = [snapshot.running ?? [], snapshot.queued].flat();
-    for (const question of snapshot.requests) this.#ask(question);
+    this.#state.catchUp(snapshot);
+    this.#state.replaceSettings(settings);
+    this.#showQuestions();
+    this.#showModes();
     byId("composer").hidden = byId("cancel").hidden = !this.#mayDrive;
-    const modes = list(settings.modes?.availableModes).map(
-      (mode) => new Option(text(mode.name), text(mode.id)),
-    );
-    const select = /** @type {HTMLSelectElement} */ (byId("mode"));
-    select.replaceChildren(...modes);
-    select.value = text(settings.modes?.currentModeId);
-    select.hidden = !this.#mayDrive || modes.length === 0;
     const behind = "This session's node is unreachable. This copy of its history may be behind.";
     say(byId("problem"), snapshot.mayBeBehind ? behind : undefined);
     this.#showRunning();
     this.#watchTop();
   }
 
-  /** @param {any} question */
-  #ask({ request, params }) {
-    if (this.#questions.has(request)) return;
-    const call = this.#transcript.complete(params.toolCall);
+  #showModes() {
+    const { modes } = this.#state;
+    const choices = list(modes?.availableModes).map(
+      (mode) => new Option(text(mode.name), text(mode.id)),
+    );
+    const select = /** @type {HTMLSelectElement} */ (byId("mode"));
+    select.replaceChildren(...choices);
+    select.value = text(modes?.currentModeId);
+    select.hidden = !this.#mayDrive || choices.length === 0;
+  }
+
+  /** Leaves one card for each open request. */
+  #showQuestions() {
+    const { requests } = this.#state;
+    for (const request of [...this.#questions.keys()]) {
+      if (!requests.has(request)) this.#settle(request);
+    }
+    for (const [request, question] of requests) {
+      if (!this.#questions.has(request)) this.#ask(question);
+    }
+  }
+
+  /** @param {import("./state.js").Question} question */
+  #ask(question) {
+    const { request, params } = question;
+    const call = this.#state.toolCallOf(question);
     const choices = el("fieldset", "choices");
     for (const option of this.#mayDrive ? list(params.options) : []) {
       const button = el(
@@ -165,7 +178,7 @@ export class SessionView {
       );
       button.onclick = () => {
         choices.replaceChildren(el("p", "note", `Sending: ${button.textContent}`));
-        this.#act("_turnwire/answer", {
+        this.#act(TURNWIRE.answer, {
           request,
           result: { outcome: { outcome: "selected", optionId: option.optionId } },
         });
@@ -212,15 +225,16 @@ export class SessionView {
   }
 
   #showRunning() {
-    const isRunning = this.#keys.length > 0;
-    byId("running").hidden = !isRunning;
-    if (!isRunning) return;
+    // A prompt that only waits for its agent shows as running too, so that it can be cancelled.
+    const prompts = this.#state.openPrompts.length;
+    byId("running").hidden = prompts === 0;
+    if (prompts === 0) return;
     const { picture, legend } = timeline(
       this.#transcript.marks,
       Number.POSITIVE_INFINITY,
       Date.now(),
     );
-    const queued = this.#keys.length > 1 && el("span", "", `${this.#keys.length - 1} queued`);
+    const queued = prompts > 1 && el("span", "", `${prompts - 1} queued`);
     const state = el("span", "", this.#questions.size > 0 ? "Waiting" : "Running");
     byId("progress").replaceChildren(el("p", "legend", state, ...legend, queued), picture);
   }

@@ -1,6 +1,7 @@
 // A turn at a glance: its updates over time, its tool calls, and its waits for permission.
 
-import { duration, el, text } from "./dom.js";
+import { duration, el } from "./dom.js";
+import { hasEnded, toolCallKey } from "./state.js";
 
 const BINS = 100;
 
@@ -9,8 +10,8 @@ const BINS = 100;
  * @typedef {{offset: number, ts: number, type: "start" | "update" | "tool" | "wait", id?: string | number, ends?: boolean}} Mark
  */
 
-/** @param {import("./transcript.js").JournalRecord} record @returns {Mark | undefined} */
-export function markOf({ offset, ts, kind, payload }) {
+/** @param {import("./state.js").JournalRecord} record @returns {Mark | undefined} */
+export function markOf({ offset, ts, kind, payload, sessionId }) {
   if (kind === "turn_started") return { offset, ts, type: "start" };
   if (kind === "request_opened" || kind === "request_resolved") {
     return { offset, ts, type: "wait", id: payload.request, ends: kind === "request_resolved" };
@@ -21,8 +22,8 @@ export function markOf({ offset, ts, kind, payload }) {
     offset,
     ts,
     type: "tool",
-    id: text(payload.toolCallId),
-    ends: ["completed", "failed"].includes(payload.status),
+    id: toolCallKey(sessionId, payload),
+    ends: hasEnded(payload),
   };
 }
 

@@ -2,17 +2,18 @@
 
 import { el, list, text } from "./dom.js";
 import { Message } from "./message.js";
+import { hasEnded, toolCallKey } from "./state.js";
 import { markOf, timeline } from "./timeline.js";
 import { Tool } from "./tool.js";
 
-/** @typedef {{offset: number, ts: number, kind: string, payload: any, sessionId?: string}} JournalRecord */
+/** @typedef {import("./state.js").JournalRecord} JournalRecord */
 
 /** Consecutive records, and what the next of them would continue. */
 class Chapter {
   element = el("div", "chapter");
   /** @type {{voice: string, message: Message} | undefined} */
   speaking;
-  /** @type {Map<unknown, Tool>} */
+  /** @type {Map<string, Tool>} */
   tools = new Map();
   /** @type {HTMLElement | undefined} */
   plan;
@@ -29,7 +30,7 @@ export class Transcript {
   /** @type {import("./timeline.js").Mark[]} */
   marks = [];
   #live = new Chapter();
-  /** Tool calls that began before what is loaded. @type {Map<unknown, Tool>} */
+  /** Tool calls that began before what is loaded. @type {Map<string, Tool>} */
   #headless = new Map();
   /** @type {Map<number, {choice: string | null, show?: () => void} | {choice?: undefined, show: () => void}>} */
   #questions = new Map();
@@ -67,12 +68,6 @@ export class Transcript {
     }
     for (const draw of partial) draw();
     this.element.prepend(chapter.element);
-  }
-
-  /** What is known of a tool call. @param {any} call */
-  complete(call) {
-    const given = Object.entries(call ?? {}).filter(([, value]) => value !== null);
-    return { ...this.#live.tools.get(call?.toolCallId)?.fields, ...Object.fromEntries(given) };
   }
 
   /** @param {JournalRecord} record @param {Chapter} chapter */
@@ -117,7 +112,7 @@ export class Transcript {
     } else if (kind === "user_message_chunk")
       chapter.put(el("div", "prompt", contentBlock(update.content)));
     else if (kind === "tool_call" || kind === "tool_call_update")
-      this.#showTool(update, kind === "tool_call", chapter);
+      this.#showTool(update, child, chapter);
     else if (kind === "plan") {
       if (!chapter.plan) {
         chapter.plan = el("ol", "plan");
@@ -128,15 +123,17 @@ export class Transcript {
       chapter.put(el("p", "note", `${text(update.title)} ${text(update.description)}`));
   }
 
-  /** @param {any} update @param {boolean} begins @param {Chapter} chapter */
-  #showTool(update, begins, chapter) {
-    let tool = chapter.tools.get(update.toolCallId);
+  /** @param {any} update @param {string | undefined} child @param {Chapter} chapter */
+  #showTool(update, child, chapter) {
+    const key = toolCallKey(child, update);
+    const begins = update.sessionUpdate === "tool_call";
+    let tool = chapter.tools.get(key);
     // Some agents announce a call twice, and some use an id again in a later turn.
-    if (!tool || (begins && ["completed", "failed"].includes(tool.fields.status))) {
+    if (!tool || (begins && hasEnded(tool.fields))) {
       tool = new Tool(this.#renderer);
-      chapter.tools.set(update.toolCallId, tool);
+      chapter.tools.set(key, tool);
       chapter.put(tool.element);
-      if (!begins) this.#headless.set(update.toolCallId, tool);
+      if (!begins) this.#headless.set(key, tool);
     }
     tool.merge(update);
   }

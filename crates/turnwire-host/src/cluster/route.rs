@@ -187,8 +187,10 @@ impl ClusterSessions {
         let view = self.node.view.borrow();
         let entry = view.session(session).filter(|it| self.node.is_elsewhere(it));
         let entry = entry.ok_or_else(|| RpcError::unknown_session(session))?;
-        let lost = || Whereabouts::Lost(Box::new(entry.stored.clone()));
-        Ok(view.live_node(&entry.owner).cloned().map(Box::new).map_or_else(lost, Whereabouts::At))
+        Ok(match view.live_node(&entry.owner) {
+            Some(member) => Whereabouts::At(Box::new(member.clone())),
+            None => Whereabouts::Lost(Box::new(entry.stored.clone())),
+        })
     }
 
     /// Gives `None` if the node could not be reached.

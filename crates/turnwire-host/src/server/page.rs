@@ -19,7 +19,8 @@ pub(super) fn router() -> Router {
         "text/css; charset=utf-8": "style.css" "transcript.css";
         "image/svg+xml": "icon.svg";
         "text/javascript; charset=utf-8": "main.js" "account.js" "dom.js" "feed.js" "link.js" "message.js"
-            "place.js" "rich.js" "session.js" "sessions.js" "timeline.js" "tool.js" "transcript.js";
+            "methods.js" "place.js" "rich.js" "session.js" "sessions.js" "state.js" "timeline.js"
+            "tool.js" "transcript.js";
     };
     let mut router = Router::new();
     for (path, kind, text) in files {
