@@ -2,6 +2,7 @@
 
 #[path = "../../crates/turnwire-cli/src/demo/chunks.rs"]
 mod chunks;
+pub mod memory;
 pub mod ours;
 pub mod workload;
 

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use turnwire::schema::*;
 
-use crate::chunks::Chunks;
+use crate::{chunks::Chunks, memory};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Workload {
@@ -222,20 +222,9 @@ impl Sample {
     }
 
     pub fn take(seconds: f64, agent: u32) -> anyhow::Result<Self> {
-        let client_mebibytes = peak_mebibytes(std::process::id())?;
-        Ok(Self { seconds, client_mebibytes, agent_mebibytes: peak_mebibytes(agent)? })
+        let client_mebibytes = memory::peak_pss(std::process::id())?;
+        Ok(Self { seconds, client_mebibytes, agent_mebibytes: memory::peak_pss(agent)? })
     }
-}
-
-pub fn peak_mebibytes(process: u32) -> anyhow::Result<f64> {
-    mebibytes(process, "VmHWM:")
-}
-
-/// A figure of the process's status.
-pub fn mebibytes(process: u32, name: &str) -> anyhow::Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
-    let figure = status.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next());
-    Ok(figure.context("the process has ended")?.parse::<f64>()? / 1024.0)
 }
 
 /// This program again, in another part.

@@ -85,7 +85,7 @@ impl AgentSpec {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
-        turnwire::transport::hide_secrets(command.args(&self.words[1..]).envs(&self.env));
+        turnwire::internal::hide_secrets(command.args(&self.words[1..]).envs(&self.env));
         command
     }
 }

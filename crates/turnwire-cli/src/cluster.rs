@@ -7,10 +7,7 @@ use percent_encoding::percent_decode_str;
 use turnwire::{
     Json,
     proto::object,
-    remote::{
-        is_loopback,
-        jetstream::async_nats::{ConnectOptions, Event, ServerAddr},
-    },
+    remote::jetstream::async_nats::{ConnectOptions, Event, ServerAddr},
 };
 use turnwire_host::cluster::{Bus, ClusterKey, Member, set_draining};
 
@@ -59,7 +56,8 @@ impl BusChoice {
         let servers =
             servers.map_err(|_| Usage("--nats: give a URL like nats://127.0.0.1".into()))?;
         let key = cluster_key()?;
-        let must_encrypt = !self.nats_plain && !servers.iter().all(|it| is_loopback(it.host()));
+        let must_encrypt = !self.nats_plain
+            && !servers.iter().all(|it| turnwire::internal::is_loopback(it.host()));
         let mut options = self.with_login(ConnectOptions::new(), &servers)?;
         if let Some(certificates) = &self.nats_ca {
             options = options.add_root_certificates(certificates.clone());

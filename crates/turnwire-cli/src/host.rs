@@ -99,7 +99,7 @@ fn start(launch: &Launch, environment: &Environment) -> anyhow::Result<(Transpor
         .current_dir(&launch.directory)
         .env_clear()
         .envs(environment.iter().cloned());
-    turnwire::transport::hide_secrets(command.envs(&agent.env));
+    turnwire::internal::hide_secrets(command.envs(&agent.env));
     let started = turnwire::transport::Subprocess::new(command).spawn();
     started
         .map(|(transport, id)| (transport, Some(id)))

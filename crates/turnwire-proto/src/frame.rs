@@ -141,6 +141,7 @@ impl Batch {
 
     /// Moves the frames of another batch here, without a copy if this one is empty. The other is
     /// left with no buffer.
+    #[doc(hidden)]
     pub fn take_from(&mut self, other: &mut Batch) {
         let other = std::mem::take(other);
         if self.is_empty() { *self = other } else { self.append(&other) }
@@ -148,6 +149,7 @@ impl Batch {
 
     /// Appends one frame that is given in parts, as [`Frame::new`] would take it.
     #[inline]
+    #[doc(hidden)]
     pub fn push_parts(&mut self, parts: &[&str]) {
         let start = self.len();
         self.extend(parts);

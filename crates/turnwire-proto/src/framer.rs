@@ -94,6 +94,7 @@ impl Framer {
 
     /// Lowers the [`room`](Self::room) for one read from 256 KiB, for a program with many
     /// connections.
+    #[doc(hidden)]
     pub fn set_largest_read(&mut self, bytes: usize) {
         self.largest_read = bytes.clamp(SMALLEST_READ, LARGEST_READ);
         self.read_size = self.read_size.min(self.largest_read);

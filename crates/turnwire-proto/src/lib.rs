@@ -20,28 +20,29 @@ mod delivery;
 pub mod durable;
 mod frame;
 mod framer;
+#[doc(hidden)]
+pub mod internal;
 mod json;
 mod rpc;
 mod sequence;
 
 pub use acp::{
-    Adjustment, Answerable, CannotAllow, Gate, Handshake, Judge, METHODS, Method, Notification,
-    PermissionChoice, Policy, RawUpdate, Request, Setting, Settings, Side, StopReason, TurnSigns,
-    UpdateKind, method,
+    CannotAllow, Gate, Handshake, Judge, METHODS, Method, Notification, PermissionChoice, Policy,
+    RawUpdate, Request, Setting, Settings, Side, StopReason, TurnSigns, UpdateKind, method,
 };
 pub use agent_client_protocol_schema::ProtocolVersion;
 /// ACP's version 1 types. Decoding into them drops what they do not know, so they are a view on a
 /// frame and never its carrier.
 pub use agent_client_protocol_schema::v1 as schema;
-pub use decision::{Decision, Subject, Telemetry};
+pub use decision::Decision;
 pub use delivery::{
-    Delivery, DeliveryGap, DeliveryLimits, Scope, SessionEvent, Stamp, Stamper, SubscriberId,
-    TurnBusy, TurnEvent, TurnReader, TurnToken, Update,
+    Delivery, DeliveryGap, DeliveryLimits, Scope, SessionEvent, Stamp, SubscriberId, TurnBusy,
+    TurnEvent, TurnReader, TurnToken, Update,
 };
 pub use frame::{Batch, Frame};
 pub use framer::{FrameTooLarge, Framer};
 pub use json::{Json, JsonError};
-pub use rpc::{Cause, Id, Malformed, Message, RequestTable, RpcError};
+pub use rpc::{Cause, Id, Malformed, Message, RpcError};
 pub use sequence::{
     Envelope, Packet, Reassembly, ReassemblyLimits, ReassemblyOverflow, Released, SendWindow,
 };

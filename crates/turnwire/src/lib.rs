@@ -30,11 +30,14 @@ pub mod client;
 mod connection;
 pub mod durable;
 mod error;
+#[doc(hidden)]
+pub mod internal;
 mod limits;
 mod panics;
 mod process;
 pub mod remote;
 pub mod transport;
+mod unix;
 
 pub use agent::Agent;
 pub use client::{Client, Session, Turn, TurnEvent};

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use turnwire::Client;
-use turnwire_bench::workload::{Route, Workload, mebibytes, peak_mebibytes};
+use turnwire_bench::{memory, workload::{Route, Workload}};
 
 use crate::{contenders::library, home::Home, report::Report, streams::LARGE, trip};
 
@@ -26,7 +26,7 @@ fn paused() -> anyhow::Result<String> {
     let workload = Workload { updates: 32_768, pause: Duration::from_secs(2), ..LARGE };
     let sample = library(workload, &Route::default())?;
     let (client, agent) = (sample.client_mebibytes, sample.agent_mebibytes);
-    Ok(format!("{client:.1} MiB at most in the client, and {agent:.1} MiB in the agent"))
+    Ok(format!("{client:.1} MiB PSS at most in the client, and {agent:.1} MiB in the agent"))
 }
 
 fn idle(home: &Home) -> anyhow::Result<String> {
@@ -39,8 +39,8 @@ fn idle(home: &Home) -> anyhow::Result<String> {
     let before = ticks()?;
     std::thread::sleep(Duration::from_secs(5));
     let [keeper, server] = processes.map(|process| {
-        let (own, resident) = (mebibytes(process, "RssAnon:")?, mebibytes(process, "VmRSS:")?);
-        anyhow::Ok(format!("{resident:.1} MiB resident, {own:.1} of it its own"))
+        let (all, anonymous) = (memory::pss(process)?, memory::anonymous_pss(process)?);
+anyhow::Ok(format!("{all:.1} MiB PSS, {anonymous:.1} of it anonymous"))
     });
     let milliseconds = 10 * (ticks()? - before);
     Ok(format!("keeper: {}; server: {}; {milliseconds} ms of CPU in 5 s", keeper?, server?))
@@ -64,7 +64,7 @@ fn large_journal(home: &Home) -> anyhow::Result<String> {
     let prompt = format!("stream {CHUNKS} 1000");
     let mut run = home.command(&["run", "--session", "large", "--agent", "demo", &prompt]);
     ensure!(run.stdout(std::process::Stdio::null()).status()?.success(), "the turn failed");
-    let peak = peak_mebibytes(home.keeper()?)?;
+    let peak = memory::peak_pss(home.keeper()?)?;
     home.output(&["stop", "large"])?;
     while home.keeper().is_ok() {
         std::thread::sleep(Duration::from_millis(10));
@@ -83,7 +83,7 @@ fn large_journal(home: &Home) -> anyhow::Result<String> {
     let ratio =
         listing["bytes"].as_f64().context("no size")? / (frame.len() as u64 * CHUNKS) as f64;
     Ok(format!(
-        "{peak:.1} MiB at most; {ratio:.2} times the agent's bytes on disk; its tail in {milliseconds} ms from cold"
+        "{peak:.1} MiB PSS at most; {ratio:.2} times the agent's bytes on disk; its tail in {milliseconds} ms from cold"
     ))
 }
 

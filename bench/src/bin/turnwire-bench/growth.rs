@@ -10,7 +10,7 @@ use turnwire::{
     remote::Endpoint,
     schema::LoadSessionRequest,
 };
-use turnwire_bench::workload::{Payload, Route, Sample, Tally, Workload, peak_mebibytes};
+use turnwire_bench::{memory, workload::{Payload, Route, Sample, Tally, Workload}};
 use turnwire_host::journal::{Folder, Store, Summary, Writer};
 
 use crate::{
@@ -27,7 +27,7 @@ type Shape = fn(u64) -> Workload;
 
 pub fn measure(report: &Report, turnwire: &Path) -> anyhow::Result<()> {
     report
-        .heading("Ten times the input", &["Of", "Usual, ms", "Ten times, ms", "Ratio", "Peak MiB"]);
+        .heading("Ten times the input", &["Of", "Usual, ms", "Ten times, ms", "Ratio", "Peak PSS in MiB"]);
     let runtime = &tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let shapes: [(&str, Shape); 2] = [
         ("a turn of 200,000 chunks", |times| Workload { updates: 200_000 * times, ..SMALL }),
@@ -155,6 +155,6 @@ async fn crowd(home: &Home, scheme: &str, clients: u64) -> anyhow::Result<Sample
         tally.check(expected)
     }));
     tokio::try_join!(following, async { Ok(session.prompt(&prompt).await?.text().await?) })?;
-    let agent_mebibytes = peak_mebibytes(server.process.id())?;
+    let agent_mebibytes = memory::peak_pss(server.process.id())?;
     Ok(Sample { agent_mebibytes, ..Sample::of(started.elapsed().as_secs_f64()) })
 }

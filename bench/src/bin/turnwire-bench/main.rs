@@ -84,7 +84,7 @@ fn main() -> anyhow::Result<()> {
     let report = Report::new(arguments.rows, arguments.runs);
     report.heading(
         "Beside the peers",
-        &["Workload", "Through", "Per second", "Ratio", "Peak MiB, client / agent"],
+        &["Workload", "Through", "Per second", "Ratio", "Peak PSS in MiB, client / agent"],
     );
     streams::compare(&report, &turnwire)?;
     remote::compare(&report, &turnwire)?;

@@ -43,7 +43,7 @@ pub fn bare_pipe(player: &Route, bytes: usize) -> anyhow::Result<Sample> {
     let mut agent = player.command(&[])?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let (mut input, mut output) =
         agent.stdin.take().zip(agent.stdout.take()).context("no pipes")?;
-    turnwire::transport::widen_pipe(&output);
+    turnwire::internal::widen_pipe(&output);
     let (mut buffer, mut read) = (vec![1; 256 << 10], 0);
     input.write_all(b"{\"method\":\"initialize\"}\n")?;
     ensure!(output.read(&mut buffer)? > 0, "the player ended");
@@ -62,7 +62,7 @@ pub fn relay(script: &Path) -> anyhow::Result<()> {
     let mut player = part(&["player", &script.to_string_lossy()])?;
     let mut player = player.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let (mut turn, mut output) = (player.stdout.take().context("no pipe")?, standard_output()?);
-    [turn.as_fd(), output.as_fd()].into_iter().for_each(turnwire::transport::widen_pipe);
+    [turn.as_fd(), output.as_fd()].into_iter().for_each(turnwire::internal::widen_pipe);
     player.stdin.take().context("no pipe")?.write_all(PROMPT)?;
     // By hand, as `io::copy` would have the kernel move the bytes unseen.
     let mut buffer = vec![1; 256 << 10];

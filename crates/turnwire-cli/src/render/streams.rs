@@ -34,7 +34,7 @@ pub struct Streams {
 
 impl Streams {
     pub fn open() -> io::Result<Self> {
-        turnwire::transport::widen_pipe(io::stdout());
+        turnwire::internal::widen_pipe(io::stdout());
         Ok(Self {
             output: io::stdout().as_fd().try_clone_to_owned()?.into(),
             error: io::stderr().as_fd().try_clone_to_owned()?.into(),

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use turnwire::{
     Client, Session,
-    proto::{Adjustment, Settings, object},
+    proto::{Settings, internal::Adjustment, object},
     schema::{McpServer, NewSessionRequest},
 };
 

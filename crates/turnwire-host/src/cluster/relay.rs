@@ -3,11 +3,10 @@
 use turnwire::{
     CloseReason, RpcError, Transport,
     durable::wire,
+    internal::Outbox,
     proto::{Batch, Id, Message},
-    transport::{FrameReader, Outbox},
+    transport::FrameReader,
 };
-
-use crate::host::links::MAX_FRAME_BYTES;
 
 pub(super) enum Verdict {
     Pass,
@@ -38,7 +37,7 @@ pub(super) trait RelayRules: Send + Sync {
 }
 
 pub(super) async fn relay(mut gateway: Transport, mut keeper: Transport, rules: impl RelayRules) {
-    gateway.reader.limit_frames(MAX_FRAME_BYTES);
+    gateway.reader.limit_frames(wire::MAX_FRAME_BYTES);
     let [to_gateway, to_keeper] = [gateway.writer, keeper.writer].map(Outbox::start);
     let _hang_up = [&to_gateway, &to_keeper].map(Outbox::hang_up_on_drop);
     tokio::select! {

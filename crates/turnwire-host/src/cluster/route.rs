@@ -206,7 +206,7 @@ impl ClusterSessions {
             Ok((peer, secret)) => end.connect(secret, peer.decode().ok()?),
             Err(refusal) => return Some(Err(refusal)),
         };
-        link.reader.limit_frames(links::MAX_FRAME_BYTES);
+        link.reader.limit_frames(turnwire::durable::wire::MAX_FRAME_BYTES);
         Some(Ok(link))
     }
 

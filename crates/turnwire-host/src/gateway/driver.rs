@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep_until};
 use turnwire::{
     CloseReason, Json, RpcError, Transport,
     durable::wire::{self, HEARTBEAT_INTERVAL},
+    internal::Outbox,
     proto::{Id, Message, object},
-    transport::Outbox,
 };
 
 use super::{Effect, Gateway, LinkId, Query, Visitor};

@@ -3,7 +3,7 @@
 use turnwire::{
     Json, RpcError,
     durable::{Call, wire},
-    proto::{Decision, Frame, Id, Message, Subject, object},
+    proto::{Decision, Frame, Id, Message, internal::Subject, object},
 };
 
 use super::{ClientRequest, Effect, Gateway, KeeperLink, LinkId, Operation, greeting};

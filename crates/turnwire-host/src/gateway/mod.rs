@@ -20,7 +20,10 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use turnwire::{
     Json, RpcError,
     durable::Call,
-    proto::{Batch, Cause, Id, RequestTable, Telemetry},
+    proto::{
+        Batch, Cause, Id,
+        internal::{RequestTable, Telemetry},
+    },
 };
 
 use crate::{journal::Stored, keeper::Introduction};

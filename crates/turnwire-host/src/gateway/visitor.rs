@@ -1,4 +1,4 @@
-use turnwire::{durable::wire, transport::SECRET_VARIABLES};
+use turnwire::{durable::wire, internal::SECRET_VARIABLES};
 
 use super::Access;
 use crate::{Environment, Launch, keeper::Introduction};

@@ -4,7 +4,7 @@ use std::{ffi::OsString, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
-use turnwire::{Transport, transport::hide_secrets};
+use turnwire::{Transport, internal::hide_secrets};
 
 use super::{keepers::Keepers, socket::KeeperSockets};
 use crate::{

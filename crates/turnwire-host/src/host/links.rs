@@ -4,13 +4,11 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, stream::BoxStream};
 use turnwire::{
     CloseReason, Transport,
-    proto::Framer,
-    transport::{Frame, FrameReader, HOP_ALLOWANCE},
+    durable::wire::MAX_FRAME_BYTES,
+    transport::{Frame, FrameReader},
 };
 
 use crate::unix::sockets::Connection;
-
-pub(crate) const MAX_FRAME_BYTES: usize = Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE;
 
 /// A link's reads under its name, and last of all its close.
 pub(crate) type Frames<Name> = BoxStream<'static, (Name, Result<Vec<Frame>, CloseReason>)>;
@@ -30,7 +28,7 @@ pub(crate) fn frames<Name: Copy + Send + 'static>(
 
 /// A link on a byte stream.
 pub(super) fn over((input, output): Connection) -> Transport {
-    let mut link = Transport::lean_stream(input, output);
+    let mut link = turnwire::internal::lean_stream(input, output);
     link.reader.limit_frames(MAX_FRAME_BYTES);
     link
 }

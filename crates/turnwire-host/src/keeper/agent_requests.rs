@@ -5,7 +5,7 @@ use std::sync::Arc;
 use turnwire::{
     Json, RpcError,
     durable::Call,
-    proto::{Batch, Id, RequestTable, object},
+    proto::{Batch, Id, internal::RequestTable, object},
 };
 
 use super::{ClientId, Context, Effect, SessionTable, agent::AgentCall};

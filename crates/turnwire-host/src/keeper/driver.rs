@@ -13,8 +13,9 @@ use turnwire::{
     CloseReason, Json, RpcError, Transport,
     client::Files,
     durable::{Call, wire},
+    internal::Outbox,
     proto::{Malformed, Message},
-    transport::{Batch, Frame, FrameReader, Outbox},
+    transport::{Batch, Frame, FrameReader},
 };
 
 use super::{
@@ -206,7 +207,7 @@ impl Driver {
             && let Some((mut reader, outbox)) = self.agent_reader.take().zip(self.agent.take())
         {
             let ended = async move {
-                let reason = reason.examine(&mut *reader).await;
+                let reason = turnwire::internal::examine_close(reason, &mut *reader).await;
                 drop(reader);
                 outbox.hang_up();
                 outbox.finished().await;

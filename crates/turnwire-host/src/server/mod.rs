@@ -21,7 +21,7 @@ use axum::{
 };
 use turnwire::{
     Transport,
-    proto::Telemetry,
+    proto::internal::Telemetry,
     remote::{self, Admission, Refusal, ServerLimits, Service, bearer_token},
 };
 

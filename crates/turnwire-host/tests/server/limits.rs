@@ -14,7 +14,7 @@ use tokio::{
 use turnwire::{
     Transport,
     durable::wire,
-    transport::{Batch, Frame, HOP_ALLOWANCE},
+    transport::{Batch, Frame},
 };
 use turnwire_host::server::listen_up_to;
 
@@ -217,12 +217,13 @@ fn a_message_past_the_limit_gets_413_or_closes_its_connection() {
     run(async {
         let (site, server) =
             limited(ServerLimits { max_frame_bytes: 1000, ..Default::default() }).await;
-        let announced = server.with(JSON).begin("POST /acp", HOP_ALLOWANCE + 1001, "").await;
+        let announced = server.with(JSON).begin("POST /acp", wire::WRAPPING_BYTES + 1001, "").await;
         assert_eq!(quickly(Reply::read(announced)).await.status, 413);
         for scheme in SCHEMES {
             let mut client = site.connect(scheme, &site.drive, Speaks::Extension).await;
-            client.call(wire::LIST, json!({ "padding": "x".repeat(HOP_ALLOWANCE) })).await;
-            client.request(wire::LIST, json!({ "padding": "x".repeat(HOP_ALLOWANCE + 1000) }));
+            client.call(wire::LIST, json!({ "padding": "x".repeat(wire::WRAPPING_BYTES) })).await;
+            client
+                .request(wire::LIST, json!({ "padding": "x".repeat(wire::WRAPPING_BYTES + 1000) }));
             quickly(client.exit_when_told()).await;
         }
     });

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::{net::TcpListener, time::timeout};
 pub use turnwire::remote::{Endpoint, ServerLimits};
-use turnwire::{Json, Transport, transport::Outbox};
+use turnwire::{Json, Transport, internal::Outbox};
 pub use turnwire_host::tokens::{Grant, Scope, Tokens};
 use turnwire_host::{
     Environment, Host, KeeperOptions, Launch, Launcher, Visitor,

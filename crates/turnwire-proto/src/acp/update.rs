@@ -138,6 +138,7 @@ impl RawUpdate {
 
     /// The same as a JSON string, as it was written.
     #[inline]
+    #[doc(hidden)]
     pub fn quoted_session_id(&self) -> &str {
         &self.frame.as_str()[self.session.range()]
     }

@@ -8,7 +8,10 @@ mod turns;
 
 use std::task::{Poll, Waker};
 
-use crate::{Decision, RawUpdate, Subject, Telemetry};
+use crate::{
+    Decision, RawUpdate,
+    internal::{Subject, Telemetry},
+};
 use early::EarlyUpdates;
 pub use reader::{DeliveryGap, TurnEvent, TurnReader};
 pub use stamp::{Stamp, Stamper, TurnBusy, TurnToken, Update};

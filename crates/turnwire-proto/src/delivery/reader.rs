@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 
-use crate::{Decision, Subject, Telemetry, TurnToken, Update};
+use crate::{
+    Decision, TurnToken, Update,
+    internal::{Subject, Telemetry},
+};
 
 /// One item of a turn's stream: its updates and permission requests in the order written, then
 /// exactly one end marker.

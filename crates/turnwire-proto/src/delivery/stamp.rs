@@ -69,7 +69,7 @@ pub struct TurnBusy(pub TurnToken);
 /// when you have queues of your own.
 ///
 /// ```
-/// use turnwire_proto::Stamper;
+/// use turnwire_proto::internal::Stamper;
 ///
 /// let mut stamper = Stamper::default();
 /// let turn = stamper.open_turn("s1")?;

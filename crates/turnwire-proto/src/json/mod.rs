@@ -149,6 +149,7 @@ impl Json {
 
     /// The same, and in one pass those of each element of the member `list`, such as a tool call's
     /// `content`.
+    #[doc(hidden)]
     pub fn members_and_those_of(
         &self,
         list: &str,

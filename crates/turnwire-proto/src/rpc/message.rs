@@ -57,7 +57,7 @@ impl Id {
         &self.0
     }
 
-    /// Its value, if it is a number as a [`RequestTable`](crate::RequestTable) mints them.
+    /// Its value, if it is a number such as turnwire gives its own requests.
     pub fn number(&self) -> Option<u64> {
         self.0.as_str().parse().ok()
     }

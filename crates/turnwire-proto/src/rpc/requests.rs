@@ -8,7 +8,7 @@ use crate::Id;
 /// repeated response cannot end another.
 ///
 /// ```
-/// use turnwire_proto::RequestTable;
+/// use turnwire_proto::internal::RequestTable;
 ///
 /// let mut requests = RequestTable::default();
 /// let id = requests.open("the first prompt");

@@ -13,6 +13,7 @@ impl crate::Frame {
     /// Whether it starts as the updates do that a [`Batch`] writes. A relay may pass such a frame of
     /// our own on unread.
     #[inline]
+    #[doc(hidden)]
     pub fn starts_as_update(&self) -> bool {
         self.starts_with(UPDATE_START)
     }
@@ -54,7 +55,7 @@ impl Batch {
 
     /// Appends an update that was received, with another `_meta`.
     #[inline]
-    pub fn relayed_update(&mut self, update: &RawUpdate, meta: Option<&Json>) {
+    pub(crate) fn relayed_update(&mut self, update: &RawUpdate, meta: Option<&Json>) {
         self.extend(&[
             UPDATE_START,
             update.quoted_session_id(),

@@ -1,6 +1,9 @@
 //! The four decisions, as `tracing` and `metrics` show them.
 
-use turnwire_proto::{Decision, DeliveryGap, Scope, Subject, Telemetry};
+use turnwire_proto::{
+    Decision, DeliveryGap, Scope,
+    internal::{Subject, Telemetry},
+};
 
 use crate::{
     observe::{Observed, observe},

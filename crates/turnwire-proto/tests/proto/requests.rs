@@ -1,7 +1,7 @@
 //! Matching responses to requests.
 
 use proptest::{collection::vec, option, prelude::*, sample::Index};
-use turnwire_proto::{Id, Json, RequestTable};
+use turnwire_proto::{Id, Json, internal::RequestTable};
 
 use crate::support::cases;
 

@@ -1,6 +1,6 @@
 //! Stamps, and the stream that a turn's owner reads.
 
-use turnwire_proto::{Scope, Stamp, Stamper, TurnBusy, TurnEvent};
+use turnwire_proto::{Scope, Stamp, TurnBusy, TurnEvent, internal::Stamper};
 
 use crate::support::{chunk, delivery, ended, next_event, read, send, update_with_params, watch};
 

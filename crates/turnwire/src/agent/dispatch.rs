@@ -9,7 +9,7 @@ use turnwire_proto::{Gate, Handshake, Method};
 use super::{
     Agent, Result, Session, Settings,
     serve::Server,
-    sessions::{Open, Place},
+    sessions::{Open, PlaceInLine},
 };
 use crate::{Json, ProtocolVersion, Request, RpcError, connection::Responder, schema::*};
 
@@ -46,7 +46,7 @@ impl<A: Agent> Server<A> {
         mut responder: Responder,
         method: String,
         params: Json,
-        mut place: Option<Place>,
+        mut place: Option<PlaceInLine>,
     ) {
         if let Some(place) = &mut place {
             place.wait().await;
@@ -66,7 +66,7 @@ impl<A: Agent> Server<A> {
         &self,
         method: String,
         params: Json,
-        place: &mut Option<Place>,
+        place: &mut Option<PlaceInLine>,
         opened: &mut Option<Session>,
     ) -> Result<Json> {
         let (agent, client) = (&self.agent, self.client.clone());

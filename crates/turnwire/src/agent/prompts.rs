@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Agent, Result, Turn, serve::Server, sessions::Place};
+use super::{Agent, Result, Turn, serve::Server, sessions::PlaceInLine};
 use crate::{Json, StopReason, connection::Responder};
 
 /// How long a handler may go on after a cancel. Clients tend to give up after five seconds.
@@ -11,7 +11,7 @@ pub(super) const BACKSTOP: Duration = Duration::from_secs(3);
 /// Its fields drop in order, so even after a panic the response precedes the next turn.
 pub(super) struct Prompted {
     pub responder: Responder,
-    pub place: Place,
+    pub place: PlaceInLine,
 }
 
 impl<A: Agent> Server<A> {

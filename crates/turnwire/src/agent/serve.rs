@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use tokio::{sync::watch, task::AbortHandle};
 use tokio_util::task::TaskTracker;
-use turnwire_proto::{Decision, Id, Message, Subject, Telemetry};
+use turnwire_proto::{
+    Decision, Id, Message,
+    internal::{Subject, Telemetry},
+};
 
 use super::{
     Agent, Peer, Result,

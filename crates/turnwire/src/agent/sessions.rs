@@ -35,7 +35,7 @@ pub(super) struct Open {
 
 /// A place in a session's line, taken on the reader so that the order is the wire's. Dropping it
 /// lets the next request go.
-pub(super) struct Place {
+pub(super) struct PlaceInLine {
     sessions: Arc<Sessions>,
     id: Arc<str>,
     previous: Option<oneshot::Receiver<()>>,
@@ -49,7 +49,7 @@ impl Sessions {
     }
 
     /// Joins the session's line. The token fires at the first cancel that comes after this.
-    pub fn line_up(self: &Arc<Self>, id: &str) -> Result<(Place, CancellationToken)> {
+    pub fn line_up(self: &Arc<Self>, id: &str) -> Result<(PlaceInLine, CancellationToken)> {
         let mut sessions = self.0.lock();
         let id = match sessions.get_key_value(id) {
             Some((id, _)) => id.clone(),
@@ -61,7 +61,7 @@ impl Sessions {
         let previous = entry.last_in_line.replace(last);
         entry.in_line += 1;
         Ok((
-            Place { sessions: self.clone(), id, previous, _done: done },
+            PlaceInLine { sessions: self.clone(), id, previous, _done: done },
             entry.prompts.child_token(),
         ))
     }
@@ -74,7 +74,7 @@ impl Sessions {
     }
 }
 
-impl Place {
+impl PlaceInLine {
     pub async fn wait(&mut self) {
         if let Some(previous) = self.previous.take() {
             _ = previous.await;
@@ -90,7 +90,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for PlaceInLine {
     fn drop(&mut self) {
         let mut sessions = self.sessions.0.lock();
         let entry = sessions.get_mut(&self.id).expect("a place keeps its entry");

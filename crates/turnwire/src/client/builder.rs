@@ -9,7 +9,7 @@ use turnwire_proto::{Delivery, Handshake, Method};
 use super::{
     Client, Diagnostic, Owner, Subscription,
     inbound::{Inbound, Note},
-    shared::Shared,
+    state::ClientState,
 };
 use crate::{
     Error, Json, Limits, Request, RpcError, SessionEvent, Transport,
@@ -141,7 +141,8 @@ impl ClientBuilder {
         }
     }
 
-    /// Hears of log lines among the agent's frames, and other harmless oddities.
+    /// Hears of log lines among the agent's frames, of permission requests that had to be rejected,
+    /// and of other oddities.
     pub fn on_diagnostic(self, handler: impl FnMut(Diagnostic) + Send + 'static) -> Self {
         Self { on_diagnostic: Box::new(handler), ..self }
     }
@@ -159,7 +160,7 @@ impl ClientBuilder {
 
     /// Starts the connection without a handshake. Call [`Client::initialize`] next.
     pub fn open(mut self, transport: Transport) -> Client {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(ClientState {
             connection: Connection::new(transport.writer, self.limits),
             hello: self.hello,
             delivery: Mutex::new(Delivery::new(self.limits.delivery)),
@@ -177,7 +178,7 @@ impl ClientBuilder {
                 }
             }
         });
-        let mut inbound = Inbound { client, handlers: self.handlers, notes };
+        let mut inbound = Inbound { client, handlers: self.handlers, notes: Arc::new(notes) };
         let running = shared.clone();
         tokio::spawn(async move {
             let _done = running.handlers_done.clone().drop_guard();

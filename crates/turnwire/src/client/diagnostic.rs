@@ -1,7 +1,9 @@
 use std::fmt;
 
-/// Something odd from the agent that harmed nothing. Any text in it is the agent's own, cut to
-/// 1,024 characters.
+use super::CannotAllow;
+
+/// Something odd from the agent, after which the connection goes on. Any text in it is the agent's
+/// own, cut to 1,024 characters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Diagnostic {
@@ -13,6 +15,14 @@ pub enum Diagnostic {
     StrayUpdate(String),
     /// A permission request that came outside any turn, and so was rejected; its tool call.
     UnattendedPermission(String),
+    /// [`allow`](super::PermissionRequest::allow) was called on a request that cannot just be
+    /// allowed, so it was rejected.
+    CouldNotAllow {
+        /// Why none of its options means just "allow".
+        reason: CannotAllow,
+        /// The request's tool call.
+        tool_call: String,
+    },
     /// This many diagnostics and notifications were dropped, as their handlers were too far behind.
     Missed(u64),
 }
@@ -29,6 +39,9 @@ impl fmt::Display for Diagnostic {
             Self::StrayUpdate(text) => write!(formatter, "an update for no session: {text}"),
             Self::UnattendedPermission(call) => {
                 write!(formatter, "rejected a permission request outside the turn: {call}")
+            }
+            Self::CouldNotAllow { reason, tool_call } => {
+                write!(formatter, "rejected a permission request, as {reason}: {tool_call}")
             }
             Self::Missed(count) => {
                 write!(formatter, "{count} more notes from the agent were dropped")

@@ -5,8 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
-use rustix::fs::OFlags;
+use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
 use super::ClientBuilder;
 use crate::{
@@ -14,6 +13,7 @@ use crate::{
     schema::{
         ReadTextFileRequest, ReadTextFileResponse, WriteTextFileRequest, WriteTextFileResponse,
     },
+    unix,
 };
 
 const MAX_READ_BYTES: u64 = 16 << 20;
@@ -124,14 +124,15 @@ fn resolve(path: &Path) -> Option<PathBuf> {
 }
 
 fn open_regular(root: &Dir, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    let require_regular = |metadata: Metadata| {
-        metadata.is_file().then_some(()).ok_or_else(|| io::Error::other("not a regular file"))
-    };
-    require_regular(root.metadata(path)?)?;
-    // It may be swapped meanwhile: a pipe must not make us wait, nor a terminal become ours.
-    let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
-    let file = root.open_with(path, options.custom_flags(flags.bits() as i32))?;
-    require_regular(file.metadata()?).map(|()| file)
+    require_regular(&root.metadata(path)?)?;
+    // Something else may take the file's place meanwhile, so it is checked again once it is open.
+    let file = unix::open_without_waiting(root, path, options)?;
+    require_regular(&file.metadata()?)?;
+    Ok(file)
+}
+
+fn require_regular(metadata: &Metadata) -> io::Result<()> {
+    if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) }
 }
 
 fn read_lines(file: File, first: Option<u32>, count: Option<u32>) -> io::Result<String> {
@@ -170,7 +171,7 @@ fn replace(root: &Dir, path: &Path, text: &str) -> io::Result<()> {
     let mut new = cap_tempfile::TempFile::new(&folder)?;
     if let Some(old) = old {
         // Only root may give a file away, and others' files are then ours as after any editor.
-        _ = std::os::unix::fs::fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
+        _ = unix::copy_owner(&old, new.as_file());
         new.as_file().set_permissions(old.permissions())?;
     }
     new.write_all(text.as_bytes())?;

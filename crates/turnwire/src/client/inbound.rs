@@ -1,8 +1,8 @@
 //! Routes what the agent sends, on the reader.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
-use turnwire_proto::{Gate, Id, Malformed, Message, Method, RawUpdate};
+use turnwire_proto::{Gate, Id, Malformed, Message, Method, RawUpdate, UpdateKind};
 
 use super::{Client, Diagnostic, PermissionRequest, builder::RequestHandler, diagnostic::excerpt};
 use crate::{
@@ -17,10 +17,18 @@ pub(super) enum Note {
     Diagnostic(Diagnostic),
 }
 
+pub(super) type Notes = Mailbox<Note>;
+
+impl Notes {
+    pub(super) fn diagnose(&self, diagnostic: Diagnostic) {
+        self.post(Note::Diagnostic(diagnostic), 1024);
+    }
+}
+
 pub(super) struct Inbound {
     pub client: Client,
     pub handlers: HashMap<String, RequestHandler>,
-    pub notes: Mailbox<Note>,
+    pub notes: Arc<Notes>,
 }
 
 impl Role for Inbound {
@@ -33,6 +41,12 @@ impl Role for Inbound {
         let mut delivery = self.client.shared.delivery.lock();
         for message in messages {
             if let Ok(Message::Update(update)) = message {
+                if matches!(
+                    update.kind(),
+                    UpdateKind::CurrentModeUpdate | UpdateKind::ConfigOptionUpdate
+                ) {
+                    self.follow_settings(&update);
+                }
                 delivery.handle_update(update);
             } else {
                 delivery.handle_other_frame();
@@ -44,6 +58,12 @@ impl Role for Inbound {
 }
 
 impl Inbound {
+    fn follow_settings(&self, update: &RawUpdate) {
+        if let Some(session) = self.client.shared.session(&update.session_id()) {
+            session.settings.lock().apply_update(&update.json());
+        }
+    }
+
     fn handle_other(&self, message: Parsed) -> Result<(), CloseReason> {
         let connection = &self.client.shared.connection;
         match message {
@@ -53,12 +73,13 @@ impl Inbound {
                 // A call that we withdrew may still be answered, and that is no news.
                 if !connection.complete(&id, result) && !connection.was_called(&id) {
                     let error = error.map_or_else(String::new, |error| format!(", {error}"));
-                    self.diagnose(Diagnostic::StrayResponse(excerpt(format!("id {id}{error}"))));
+                    self.notes
+                        .diagnose(Diagnostic::StrayResponse(excerpt(format!("id {id}{error}"))));
                 }
             }
             Ok(Message::Request { id, method, params }) => self.handle_request(id, &method, params),
             Ok(Message::Notification { method, params }) if method == RawUpdate::METHOD => {
-                self.diagnose(Diagnostic::StrayUpdate(excerpt(params.as_str())));
+                self.notes.diagnose(Diagnostic::StrayUpdate(excerpt(params.as_str())));
             }
             Ok(Message::Notification { method, params }) => {
                 if !connection.handle_own_notification(&method, &params)
@@ -70,7 +91,7 @@ impl Inbound {
             }
             Err(Malformed::Broken { at }) => return Err(CloseReason::BrokenFrame { at }),
             Err(Malformed::Text(frame) | Malformed::Invalid { frame, .. }) => {
-                self.diagnose(Diagnostic::Noise(excerpt(frame.as_str())));
+                self.notes.diagnose(Diagnostic::Noise(excerpt(frame.as_str())));
             }
         }
         Ok(())
@@ -83,10 +104,10 @@ impl Inbound {
         if handler.is_none() && method != RequestPermissionRequest::METHOD {
             return connection.refuse(&id, RpcError::method_not_found(method));
         }
-        let mut fields = Gate::of_fields(method, &params).into_iter();
-        if let Err(error) = fields.try_for_each(|(what, gate)| connection.require(what, gate, None))
-        {
-            return connection.refuse(&id, RpcError::invalid_params(error));
+        for (what, gate) in Gate::of_fields(method, &params) {
+            if let Err(error) = connection.require(what, gate, None) {
+                return connection.refuse(&id, RpcError::invalid_params(error));
+            }
         }
         if let Err(refusal) = connection.check_room(&id, &params) {
             return connection.refuse(&id, refusal);
@@ -104,11 +125,12 @@ impl Inbound {
 
     fn handle_permission(&self, responder: Responder, params: &Json) {
         let key = responder.key();
-        let Some(request) = PermissionRequest::read(responder, params) else { return };
+        let notes = Arc::downgrade(&self.notes);
+        let Some(request) = PermissionRequest::read(responder, params, notes) else { return };
         let (shared, session) = (&self.client.shared, request.session_id().0.clone());
         if !self.tie_to_turn(key, &session) {
             let call = excerpt(request.tool_call_json().as_str());
-            self.diagnose(Diagnostic::UnattendedPermission(call));
+            self.notes.diagnose(Diagnostic::UnattendedPermission(call));
         } else if shared.connection.is_open(key) {
             _ = shared.delivery.lock().queue_permission(&session, request);
         }
@@ -119,11 +141,11 @@ impl Inbound {
     fn tie_to_turn(&self, key: RequestKey, session: &str) -> bool {
         let shared = &self.client.shared;
         let delivery = shared.delivery.lock();
-        let state = delivery.open_turn_of(session).and_then(|_| shared.session(session));
-        state.map(|state| state.dialogs.lock().add(key, &shared.connection)).is_some()
-    }
-
-    fn diagnose(&self, diagnostic: Diagnostic) {
-        self.notes.post(Note::Diagnostic(diagnostic), 1024);
+        if delivery.open_turn_of(session).is_none() {
+            return false;
+        }
+        let Some(state) = shared.session(session) else { return false };
+        state.dialogs.lock().add(key, &shared.connection);
+        true
     }
 }

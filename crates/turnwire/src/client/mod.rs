@@ -9,9 +9,8 @@ mod files;
 mod inbound;
 mod open;
 mod permission;
-
 mod session;
-mod shared;
+mod state;
 mod subscription;
 mod terminals;
 mod turn;
@@ -20,18 +19,18 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tokio::process::Command;
-use turnwire_proto::{Handshake, Scope};
+use turnwire_proto::{Handshake, Scope, method};
 
 use crate::{
     CloseReason, Error, Json, Notification, Request, Transport,
-    schema::{CloseSessionRequest, DeleteSessionRequest, InitializeResponse, SessionId},
+    schema::{InitializeResponse, SessionId},
 };
 pub use builder::ClientBuilder;
 pub use diagnostic::Diagnostic;
 pub use files::Files;
-pub use permission::PermissionRequest;
+pub use permission::{NotAllowed, PermissionRequest};
 pub use session::{Prompt, Session};
-use shared::Shared;
+use state::ClientState;
 pub use subscription::Subscription;
 pub use terminals::Terminals;
 pub use turn::{Turn, TurnEvent, TurnOutcome};
@@ -47,12 +46,12 @@ struct Guide;
 /// [`close`](Self::close) to wait for that.
 #[derive(Clone)]
 pub struct Client {
-    shared: Arc<Shared>,
+    shared: Arc<ClientState>,
     /// Handlers get a client without this, so that they do not keep their own connection open.
     owner: Option<Arc<Owner>>,
 }
 
-struct Owner(Arc<Shared>);
+struct Owner(Arc<ClientState>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
@@ -88,7 +87,7 @@ impl Client {
             _ = shared.connection.handshake.set(Handshake { client: shared.hello.clone(), agent });
             Ok(())
         };
-        self.shared.call_then(turnwire_proto::method::INITIALIZE, &params, finish).await
+        self.shared.call_then(method::INITIALIZE, &params, finish).await
     }
 
     /// What the agent said of itself: its name, capabilities and ways to log in.
@@ -137,10 +136,15 @@ impl Client {
             return Err(Error::Misuse("send prompts with `Session::prompt`"));
         }
         let params = Json::encode(params)?;
-        if [CloseSessionRequest::METHOD, DeleteSessionRequest::METHOD].contains(&method) {
-            return self.shared.end_session(method, &params).await;
+        match method {
+            method::SESSION_CLOSE | method::SESSION_DELETE => {
+                self.shared.end_session(method, &params).await
+            }
+            method::SESSION_SET_MODE | method::SESSION_SET_CONFIG_OPTION => {
+                self.shared.change_setting(method, &params).await
+            }
+            _ => self.shared.call_then(method, &params, |result| result).await,
         }
-        self.shared.call_then(method, &params, |result| result).await
     }
 
     /// Sends any typed notification.

@@ -8,7 +8,7 @@ use std::{
 use super::{
     Client, Session, Turn,
     session::SessionState,
-    shared::{Response, Shared},
+    state::{ClientState, Response},
 };
 use crate::{
     Error, Json, Request,
@@ -28,7 +28,7 @@ impl Client {
         let finish = move |result: Result<Json, Error>| {
             let result = result?;
             let id: String = result.get("sessionId").unwrap_or_else(Json::null).decode()?;
-            let state = Opening::new(&expected.0, &id, roots).complete(Ok(result));
+            let state = Opening::new(&expected.0, &id, roots).complete_on_reader(Ok(result));
             drop(expected);
             state
         };
@@ -78,7 +78,7 @@ impl Client {
         let params = Json::encode(&request)?;
         self.shared.check(ResumeSessionRequest::METHOD, &params)?;
         let opening = Opening::new(&self.shared, &request.session_id.0, roots);
-        let finish = move |response| opening.complete(response);
+        let finish = move |response| opening.complete_on_reader(response);
         let state = self.shared.call_then(ResumeSessionRequest::METHOD, &params, finish).await?;
         Ok(Session::new(self.clone(), state))
     }
@@ -87,27 +87,32 @@ impl Client {
 /// Keeps a session known while it is being opened, since the agent may already use it. If no
 /// attempt succeeds, the last one to be dropped forgets it.
 pub(super) struct Opening {
-    shared: Arc<Shared>,
+    shared: Arc<ClientState>,
     state: Arc<SessionState>,
     roots: Vec<PathBuf>,
 }
 
 impl Opening {
-    fn new(shared: &Arc<Shared>, id: &str, roots: Vec<PathBuf>) -> Self {
+    fn new(shared: &Arc<ClientState>, id: &str, roots: Vec<PathBuf>) -> Self {
         let mut delivery = shared.delivery.lock();
         delivery.add_session(id);
         let mut sessions = shared.sessions.lock();
         let state = sessions.entry(id.into()).or_insert_with(|| Arc::new(SessionState::new(id)));
         state.openings.fetch_add(1, Ordering::Relaxed);
         // An open session keeps its directories until the agent has agreed to others.
-        if state.settings().is_none() {
+        if state.offer().is_none() {
             state.roots.lock().clone_from(&roots);
         }
         Self { shared: shared.clone(), state: state.clone(), roots }
     }
 
+    fn complete_on_reader(&self, response: Response) -> Result<Arc<SessionState>, Error> {
+        self.state.reset_settings(&response);
+        self.complete(response)
+    }
+
     fn complete(&self, response: Response) -> Result<Arc<SessionState>, Error> {
-        *self.state.settings.lock() = Some(Arc::new(response?.decode()?));
+        *self.state.offer.lock() = Some(Arc::new(response?.decode()?));
         self.state.roots.lock().clone_from(&self.roots);
         Ok(self.state.clone())
     }
@@ -117,7 +122,7 @@ impl Drop for Opening {
     fn drop(&mut self) {
         let mut delivery = self.shared.delivery.lock();
         let is_last = self.state.openings.fetch_sub(1, Ordering::Relaxed) == 1;
-        if is_last && self.state.settings().is_none() {
+        if is_last && self.state.offer().is_none() {
             self.shared.forget_session(&mut delivery, &self.state.id.0);
         }
     }
@@ -134,10 +139,10 @@ fn roots(cwd: &mut PathBuf, others: &mut [PathBuf]) -> Result<Vec<PathBuf>, Erro
 }
 
 /// Has early updates held for as long as a `session/new` is open, however it ends.
-struct Expected(Arc<Shared>);
+struct Expected(Arc<ClientState>);
 
 impl Expected {
-    fn new(shared: Arc<Shared>) -> Self {
+    fn new(shared: Arc<ClientState>) -> Self {
         shared.delivery.lock().expect_session();
         Self(shared)
     }

@@ -1,7 +1,10 @@
+use std::sync::Weak;
+
 use serde::Deserialize;
 use serde_json::json;
-use turnwire_proto::{Answerable, PermissionChoice};
+use turnwire_proto::{PermissionChoice, internal::Answerable};
 
+use super::{CannotAllow, Diagnostic, diagnostic::excerpt, inbound::Notes};
 use crate::{
     Json, RpcError,
     connection::{Connection, RequestKey, Responder},
@@ -19,11 +22,27 @@ struct Open {
     tool_call: Json,
     options: Vec<PermissionChoice>,
     is_answered: bool,
+    /// This is weak, so that a request that is kept does not hold up the client's close.
+    notes: Weak<Notes>,
+}
+
+/// A request that [`PermissionRequest::try_allow`] left unanswered. Dropping this rejects it.
+#[derive(Debug, thiserror::Error)]
+#[error("the request could not be allowed: {reason}")]
+pub struct NotAllowed {
+    /// Why none of its options means just "allow".
+    pub reason: CannotAllow,
+    /// The request, which can still be answered with [`select`](PermissionRequest::select).
+    pub request: PermissionRequest,
 }
 
 impl PermissionRequest {
     /// Answers a request that cannot be read with an error.
-    pub(super) fn read(mut responder: Responder, params: &Json) -> Option<Self> {
+    pub(super) fn read(
+        mut responder: Responder,
+        params: &Json,
+        notes: Weak<Notes>,
+    ) -> Option<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Params {
@@ -31,10 +50,21 @@ impl PermissionRequest {
             tool_call: Json,
             options: Vec<PermissionChoice>,
         }
-        let params =
-            params.decode().map_err(|error| responder.respond(&Err(RpcError::from(error))));
-        let Params { session_id, tool_call, options } = params.ok()?;
-        Some(Self(Box::new(Open { responder, session_id, tool_call, options, is_answered: false })))
+        let Params { session_id, tool_call, options } = match params.decode() {
+            Ok(params) => params,
+            Err(error) => {
+                responder.respond(&Err(RpcError::from(error)));
+                return None;
+            }
+        };
+        Some(Self(Box::new(Open {
+            responder,
+            session_id,
+            tool_call,
+            options,
+            is_answered: false,
+            notes,
+        })))
     }
 
     /// The session that asks.
@@ -69,11 +99,33 @@ impl PermissionRequest {
 
     /// Allows it this once.
     ///
-    /// It is rejected instead if the agent offers no way to allow it once, or several, which are the
-    /// answers to a question. Use [`select`](Self::select) for those.
+    /// If the agent offers no way to allow it once, or several, it is rejected, and the client's
+    /// [`on_diagnostic`](super::ClientBuilder::on_diagnostic) handler gets
+    /// [`Diagnostic::CouldNotAllow`]. Use [`try_allow`](Self::try_allow) to deal with that yourself.
     pub fn allow(self) {
-        if let Ok(option) = PermissionChoice::allowing(self.options()).cloned() {
-            self.select(&option.option_id);
+        let Err(NotAllowed { reason, request }) = self.try_allow() else { return };
+        if let Some(notes) = request.0.notes.upgrade() {
+            let tool_call = excerpt(request.tool_call_json());
+            notes.diagnose(Diagnostic::CouldNotAllow { reason, tool_call });
+        }
+        request.reject();
+    }
+
+    /// Allows it this once, and says whether that reached the agent, as [`select`](Self::select)
+    /// does. If no option means just "allow", the error gives the request back unanswered.
+    ///
+    /// ```
+    /// # fn example(request: turnwire::client::PermissionRequest) {
+    /// if let Err(error) = request.try_allow() {
+    ///     eprintln!("{error}; its options are {:?}", error.request.options());
+    ///     error.request.reject();
+    /// }
+    /// # }
+    /// ```
+    pub fn try_allow(self) -> Result<bool, NotAllowed> {
+        match PermissionChoice::allowing(self.options()).cloned() {
+            Ok(option) => Ok(self.select(&option.option_id)),
+            Err(reason) => Err(NotAllowed { reason, request: self }),
         }
     }
 
@@ -162,6 +214,8 @@ impl Dialogs {
     }
 
     pub fn settle(&mut self, connection: &Connection) {
-        self.asked.drain(..).for_each(|key| connection.settle(key, &Ok(outcome(None))));
+        for key in self.asked.drain(..) {
+            connection.settle(key, &Ok(outcome(None)));
+        }
     }
 }

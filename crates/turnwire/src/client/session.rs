@@ -5,9 +5,13 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use turnwire_proto::{Gate, Scope};
+use turnwire_proto::{Gate, Scope, Settings};
 
-use super::{Client, Subscription, Turn, TurnOutcome, permission::Dialogs, shared::Shared};
+use super::{
+    Client, Subscription, Turn, TurnOutcome,
+    permission::Dialogs,
+    state::{ClientState, Response},
+};
 use crate::{
     Error, Json, Notification, TurnToken,
     schema::{
@@ -27,27 +31,43 @@ pub struct Session {
 pub(super) struct SessionState {
     pub id: SessionId,
     pub roots: Mutex<Vec<PathBuf>>,
-    /// The result that last opened it.
-    pub settings: Mutex<Option<Arc<Value>>>,
+    /// The result that last opened it, which says what the agent offers in this session.
+    pub offer: Mutex<Option<Arc<Value>>>,
+    /// The current mode and options. Only the reader changes them, so they follow the wire's order.
+    pub settings: Mutex<Settings>,
     /// How many attempts to open it are under way. It changes under the lock on delivery.
     pub openings: AtomicUsize,
-    /// Held from a prompt to its response, so that the next waits its turn.
+    /// Serialises this session's prompts.
     pub floor: Arc<tokio::sync::Mutex<()>>,
     pub dialogs: Mutex<Dialogs>,
 }
 
 impl SessionState {
     pub fn new(id: &str) -> Self {
-        let (roots, settings, openings, floor, dialogs) = Default::default();
-        Self { id: SessionId::new(id), roots, settings, openings, floor, dialogs }
+        Self {
+            id: SessionId::new(id),
+            roots: Mutex::default(),
+            offer: Mutex::default(),
+            settings: Mutex::default(),
+            openings: AtomicUsize::new(0),
+            floor: Arc::default(),
+            dialogs: Mutex::default(),
+        }
     }
 
-    pub fn settings(&self) -> Option<Arc<Value>> {
-        self.settings.lock().clone()
+    pub fn offer(&self) -> Option<Arc<Value>> {
+        self.offer.lock().clone()
+    }
+
+    /// Takes the mode and options from a response that opens the session, if it is a success.
+    pub fn reset_settings(&self, response: &Response) {
+        if let Ok(result) = response {
+            *self.settings.lock() = Settings::read(result);
+        }
     }
 
     /// Cancels the open turn, or only `turn` if that is given.
-    pub fn cancel(&self, shared: &Shared, turn: Option<TurnToken>) {
+    pub fn cancel(&self, shared: &ClientState, turn: Option<TurnToken>) {
         // Under this lock no turn can open or close, so a late cancel never hits the next one.
         let delivery = shared.delivery.lock();
         let mut dialogs = self.dialogs.lock();
@@ -139,19 +159,20 @@ impl Session {
         Subscription::new(self.client.clone(), Scope::Session(&self.id().0))
     }
 
-    /// The modes as they were when it opened.
+    /// The modes on offer, and the current one.
+    ///
+    /// This follows every change that the agent has accepted or reported. It does so as they arrive,
+    /// so it may be ahead of the updates that you have read.
     pub fn modes(&self) -> Option<SessionModeState> {
-        self.setting("modes")
+        let settings = self.state.settings.lock().to_json();
+        settings.get("modes")?.decode().ok()
     }
 
-    /// The configuration options, such as the model, as they were when it opened.
+    /// The configuration options, such as the model, with their current values. They follow changes
+    /// as [`modes`](Self::modes) does. An option that the schema's types cannot hold is left out.
     pub fn config_options(&self) -> Vec<SessionConfigOption> {
-        let options: Vec<Value> = self.setting("configOptions").unwrap_or_default();
-        options.into_iter().filter_map(|option| serde_json::from_value(option).ok()).collect()
-    }
-
-    fn setting<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
-        T::deserialize(self.state.settings()?.get(name)?).ok()
+        let options = self.state.settings.lock().options().map(Json::elements).unwrap_or_default();
+        options.iter().filter_map(|option| option.decode().ok()).collect()
     }
 
     /// Switches to one of its [`modes`](Self::modes).

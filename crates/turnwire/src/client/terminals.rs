@@ -3,7 +3,6 @@
 use std::{
     collections::HashMap,
     io,
-    os::unix::process::ExitStatusExt,
     path::Path,
     process::{ExitStatus, Stdio},
     sync::Arc,
@@ -17,6 +16,7 @@ use crate::{
     RpcError,
     process::{Output, ProcessGroup, Tail},
     schema::*,
+    unix,
 };
 
 const DEFAULT_OUTPUT_BYTES: u64 = 1 << 20;
@@ -100,7 +100,7 @@ impl Terminal {
             command.args(["-c", &request.command]);
         }
         let (reader, writer) = io::pipe()?;
-        crate::transport::hide_secrets(command.args(&request.args).current_dir(cwd).as_std_mut());
+        crate::internal::hide_secrets(command.args(&request.args).current_dir(cwd).as_std_mut());
         command.envs(request.env.iter().map(|variable| (&variable.name, &variable.value)));
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let group = ProcessGroup::spawn(command)?;
@@ -124,12 +124,9 @@ impl Terminal {
 }
 
 fn exit_status(status: ExitStatus) -> TerminalExitStatus {
-    let name = |signal| {
-        signal_hook::low_level::signal_name(signal).map_or(signal.to_string(), String::from)
-    };
     TerminalExitStatus::new()
         .exit_code(status.code().map(|code| code as u32))
-        .signal(status.signal().map(name))
+        .signal(unix::exit_signal(status).map(unix::signal_name))
 }
 
 impl ClientBuilder {

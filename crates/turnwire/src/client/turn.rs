@@ -11,7 +11,7 @@ use std::{
 use tokio::task::AbortHandle;
 use turnwire_proto::{TurnReader, TurnSigns};
 
-use super::{PermissionRequest, Session, open::Opening, shared::Response};
+use super::{PermissionRequest, Session, open::Opening, state::Response};
 use crate::{
     Error, Json, Request, StopReason, TurnToken,
     schema::{LoadSessionRequest, PromptRequest},
@@ -76,6 +76,10 @@ impl<O> Turn<O> {
         let was_cancelled = Arc::new(AtomicBool::new(false));
         let cancel_note = was_cancelled.clone();
         let on_response = Box::new(move |response| {
+            // This cannot wait for the load's outcome to be read, as newer updates may come first.
+            if awaited.is_some() {
+                state.reset_settings(&response);
+            }
             let mut dialogs = state.dialogs.lock();
             cancel_note.store(dialogs.is_cancelled, Ordering::Relaxed);
             dialogs.cancel(&shared.connection);

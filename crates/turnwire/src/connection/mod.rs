@@ -10,12 +10,9 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::SetOnce;
-use turnwire_proto::{Gate, Handshake, Json, Method, RequestTable, RpcError};
+use turnwire_proto::{Gate, Handshake, Json, Method, RpcError, internal::RequestTable};
 
-use crate::{
-    CloseReason, Error, Limits,
-    transport::{FrameWriter, Outbox},
-};
+use crate::{CloseReason, Error, Limits, internal::Outbox, transport::FrameWriter};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use reader::{Parsed, Role};
 use responder::OpenRequests;

@@ -48,7 +48,7 @@ impl Connection {
             // A reader that never has to wait would leave the timer none of the task's budget.
             () = unconstrained(hung_up) => CloseReason::Closed,
         };
-        reason = reason.examine(&mut *reader).await;
+        reason = crate::internal::examine_close(reason, &mut *reader).await;
         self.fail_calls(&reason);
         reason
     }

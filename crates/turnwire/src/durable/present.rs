@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep_until};
 use turnwire_proto::{Message, durable::Presenter};
 
 use super::{Connector, Event, Resumer, new_prompt_key};
-use crate::{CloseReason, RpcError, Transport, transport::Outbox};
+use crate::{CloseReason, RpcError, Transport, internal::Outbox};
 
 /// After the editor's input ends, how long its last requests have to reach the host.
 const LAST_REQUESTS: Duration = Duration::from_secs(5);

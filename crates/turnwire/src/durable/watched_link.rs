@@ -4,10 +4,7 @@ use tokio::time::{Instant, sleep_until};
 use turnwire_proto::{Batch, Frame, object};
 
 use super::wire::{self, HEARTBEAT_INTERVAL};
-use crate::{
-    CloseReason, Transport,
-    transport::{FrameReader, Outbox},
-};
+use crate::{CloseReason, Transport, internal::Outbox, transport::FrameReader};
 
 /// A link that brings nothing for this many heartbeats is replaced. That takes up to 10 s, and a
 /// host that no longer hears us takes up to 4 s to fall silent.

@@ -8,10 +8,9 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{
-    Pid, Signal, kill_process, kill_process_group, test_kill_process, test_kill_process_group,
-};
 use tokio::{process::Command, sync::SetOnce, time::Instant};
+
+use crate::unix::{self, Signal, SignalTarget};
 
 const TERM_TO_KILL: Duration = Duration::from_secs(1);
 
@@ -22,31 +21,31 @@ pub(crate) struct ProcessGroup {
 }
 
 struct Members {
-    leader: Pid,
-    is_group: bool,
+    target: SignalTarget,
     /// Once the group is empty its id may be reused, so it must not be signalled.
     is_gone: AtomicBool,
 }
 
 impl ProcessGroup {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
-        command.process_group(0);
-        Self::start(command, true)
+        unix::lead_new_group(&mut command);
+        Self::start(command, SignalTarget::Group)
     }
 
     /// The child stays in our group, so that it can use the terminal, and only it is signalled.
     pub fn spawn_in_foreground(command: Command) -> io::Result<Self> {
-        Self::start(command, false)
+        Self::start(command, SignalTarget::Process)
     }
 
-    fn start(mut command: Command, is_group: bool) -> io::Result<Self> {
+    fn start(mut command: Command, target_of: fn(u32) -> SignalTarget) -> io::Result<Self> {
         let mut child = command.spawn()?;
-        let leader = child.id().and_then(|id| Pid::from_raw(id as i32)).expect("it is not reaped");
-        let members = Arc::new(Members { leader, is_group, is_gone: AtomicBool::new(false) });
+        let target = target_of(child.id().expect("it is not reaped"));
+        let members = Arc::new(Members { target, is_gone: AtomicBool::new(false) });
         let group = Self { members: members.clone(), exit: Arc::default() };
         let exit = group.exit.clone();
         tokio::spawn(async move {
             let status = child.wait().await.unwrap_or_default();
+            // This notes an empty group now, before its id can be reused.
             members.any_left();
             _ = exit.set(status);
         });
@@ -54,7 +53,7 @@ impl ProcessGroup {
     }
 
     pub fn id(&self) -> u32 {
-        self.members.leader.as_raw_nonzero().get() as u32
+        self.members.target.id()
     }
 
     /// The leader's exit status, once it has one.
@@ -78,8 +77,7 @@ impl ProcessGroup {
 
 impl Members {
     fn any_left(&self) -> bool {
-        let probe = if self.is_group { test_kill_process_group } else { test_kill_process };
-        if probe(self.leader).is_err() {
+        if !self.target.exists() {
             self.is_gone.store(true, Ordering::Relaxed);
         }
         !self.is_gone.load(Ordering::Relaxed)
@@ -87,8 +85,7 @@ impl Members {
 
     fn signal(&self, signal: Signal) {
         if self.any_left() {
-            let kill = if self.is_group { kill_process_group } else { kill_process };
-            _ = kill(self.leader, signal);
+            self.target.send(signal);
         }
     }
 }

@@ -9,14 +9,15 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, ReadBuf, Take},
-    net::unix::pipe,
     sync::SetOnce,
 };
+
+use crate::unix::{self, PipeReceiver};
 
 /// What a process writes to a pipe. It ends with the process, even while a child that it left
 /// behind holds the pipe open.
 pub(crate) struct Output {
-    pipe: Take<pipe::Receiver>,
+    pipe: Take<PipeReceiver>,
     exit: Arc<SetOnce<ExitStatus>>,
     /// `None` once the exit has been noticed.
     exited: Option<BoxFuture<'static, ()>>,
@@ -24,7 +25,7 @@ pub(crate) struct Output {
 
 impl Output {
     pub fn new(pipe: io::PipeReader, exit: &Arc<SetOnce<ExitStatus>>) -> io::Result<Self> {
-        let pipe = pipe::Receiver::from_owned_fd(pipe.into())?.take(u64::MAX);
+        let pipe = unix::receiver_of(pipe)?.take(u64::MAX);
         let awaited = exit.clone();
         let exited = Some(async move { _ = awaited.wait().await }.boxed());
         Ok(Self { pipe, exit: exit.clone(), exited })
@@ -40,7 +41,7 @@ impl AsyncRead for Output {
         loop {
             if self.exited.is_some() && self.exit.initialized() {
                 // All that the process wrote is in the pipe by now.
-                let unread = rustix::io::ioctl_fionread(self.pipe.get_ref())?;
+                let unread = unix::unread_bytes(self.pipe.get_ref())?;
                 self.pipe.set_limit(unread);
                 self.exited = None;
             }

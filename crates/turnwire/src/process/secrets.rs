@@ -5,5 +5,8 @@ pub const SECRET_VARIABLES: [&str; 3] = ["TURNWIRE_TOKEN", "TURNWIRE_NATS", "TUR
 
 /// Keeps the [`SECRET_VARIABLES`] from a program.
 pub fn hide_secrets(command: &mut Command) -> &mut Command {
-    SECRET_VARIABLES.iter().fold(command, Command::env_remove)
+    for name in SECRET_VARIABLES {
+        command.env_remove(name);
+    }
+    command
 }

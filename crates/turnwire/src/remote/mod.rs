@@ -13,6 +13,7 @@ mod client;
 mod http;
 #[cfg(feature = "jetstream")]
 pub mod jetstream;
+pub(crate) mod loopback;
 #[cfg(feature = "remote-server")]
 mod server;
 mod ssh;
@@ -24,9 +25,3 @@ pub use client::Endpoint;
 #[cfg(feature = "remote-server")]
 pub use server::{Admission, Refusal, Server, ServerLimits, Service, bearer_token};
 pub use ssh::Ssh;
-
-/// Whether a URL's host is this machine, so that what is sent to it crosses no network.
-pub fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    address.map_or(host == "localhost", |address| address.is_loopback())
-}

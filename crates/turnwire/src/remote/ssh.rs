@@ -86,7 +86,7 @@ impl Ssh {
         line.extend([&self.turnwire, " acp --host local "]);
         line.extend(self.arguments.iter().map(|argument| quoted(argument)));
         let mut ssh = Command::new(&self.program[0]);
-        crate::transport::hide_secrets(ssh.args(&self.program[1..]).args(options));
+        crate::internal::hide_secrets(ssh.args(&self.program[1..]).args(options));
         // One in the user's configuration cannot stand beside ours.
         ssh.args(["-o", "RemoteCommand=none"]);
         ssh.args(self.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));

@@ -23,7 +23,8 @@ use turnwire_proto::{FrameTooLarge, Framer};
 
 use crate::{
     CloseReason, Transport,
-    transport::{Batch, Frame, FrameReader, FrameWriter, HOP_ALLOWANCE, async_trait},
+    durable::wire,
+    transport::{Batch, Frame, FrameReader, FrameWriter, async_trait},
 };
 
 /// Small, as a server has many, and as the library zeroes all of one before each read.
@@ -40,7 +41,7 @@ pub(super) async fn transport(
     let counter = bytes_read.clone();
     let stream =
         InspectReader::new(stream, move |bytes| _ = counter.fetch_add(bytes.len() as u64, Relaxed));
-    let limit = Some(max_frame_bytes + HOP_ALLOWANCE);
+    let limit = Some(max_frame_bytes + wire::WRAPPING_BYTES);
     let config = WebSocketConfig::default()
         .read_buffer_size(if role == Role::Server { BUFFER_BYTES / 4 } else { 2 * BUFFER_BYTES })
         .write_buffer_size(BUFFER_BYTES)

@@ -1,9 +1,13 @@
-use std::{fmt, os::unix::process::ExitStatusExt, process::ExitStatus};
+use std::{fmt, process::ExitStatus};
 
 use tokio::time::timeout;
-use turnwire_proto::{Decision, FrameTooLarge, ReassemblyOverflow, Subject, Telemetry};
+use turnwire_proto::{
+    Decision, FrameTooLarge, ReassemblyOverflow,
+    internal::{Subject, Telemetry},
+};
 
 use super::FrameReader;
+use crate::unix;
 
 /// How long to wait after a broken frame, in case the peer died while writing it.
 const DYING: std::time::Duration = std::time::Duration::from_millis(250);
@@ -44,22 +48,21 @@ pub enum CloseReason {
     Failed(String),
 }
 
-impl CloseReason {
-    /// Completes the reason for which reading stopped. A broken frame may be the last act of a
-    /// process, whose exit says more; otherwise a lost frame is reported as a `fail` decision.
-    pub async fn examine(self, reader: &mut dyn FrameReader) -> Self {
-        let cause = match self {
-            Self::FrameTooLarge(_) => "frame_too_large",
-            Self::BrokenFrame { .. } => match timeout(DYING, reader.read(&mut Vec::new())).await {
-                Ok(Err(exit @ Self::Exited(_))) => return exit,
-                _ => "broken_frame",
-            },
-            _ => return self,
-        };
-        Telemetry::default()
-            .record(Decision::Fail, Subject { cause: Some(cause), ..Subject::default() });
-        self
-    }
+/// Completes the reason for which reading stopped. A broken frame may be the last act of a process,
+/// whose exit says more; otherwise a lost frame is reported as a `fail` decision.
+pub async fn examine_close(reason: CloseReason, reader: &mut dyn FrameReader) -> CloseReason {
+    let cause = match reason {
+        CloseReason::FrameTooLarge(_) => "frame_too_large",
+        CloseReason::BrokenFrame { .. } => match timeout(DYING, reader.read(&mut Vec::new())).await
+        {
+            Ok(Err(exit @ CloseReason::Exited(_))) => return exit,
+            _ => "broken_frame",
+        },
+        _ => return reason,
+    };
+    Telemetry::default()
+        .record(Decision::Fail, Subject { cause: Some(cause), ..Subject::default() });
+    reason
 }
 
 impl From<std::io::Error> for CloseReason {
@@ -79,7 +82,7 @@ pub struct Exit {
 
 impl fmt::Display for Exit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.status.code(), self.status.signal()) {
+        match (self.status.code(), unix::exit_signal(self.status)) {
             (Some(code), _) => write!(formatter, "exited with status {code}")?,
             (None, signal) => write!(formatter, "was killed by signal {}", signal.unwrap_or(0))?,
         }

@@ -5,12 +5,11 @@ use std::sync::{
 
 use futures_util::future::{select_all, try_join_all};
 use tokio::sync::Mutex;
-use turnwire_proto::Framer;
 
 use super::{
-    Batch, Carrier, CloseReason, FrameReader, FrameWriter, HOP_ALLOWANCE, Packet, Transport,
-    async_trait,
+    Batch, Carrier, CloseReason, FrameReader, FrameWriter, Packet, Transport, async_trait,
 };
+use crate::durable::wire;
 
 /// A [`Carrier`] that deals packets out over several transports, such as sockets on different
 /// routes. Each lane keeps its own order, and none keeps order with the others.
@@ -33,7 +32,7 @@ impl Lanes {
             lanes.into_iter().map(|lane| (lane.reader, Arc::new(Mutex::new(lane.writer)))).unzip();
         assert!(!readers.is_empty(), "a carrier needs at least one lane");
         for reader in &mut readers {
-            reader.limit_frames(Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE);
+            reader.limit_frames(wire::MAX_FRAME_BYTES);
         }
         Self { readers: Mutex::new(readers), writers, next_lane: AtomicUsize::new(0) }
     }

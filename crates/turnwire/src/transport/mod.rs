@@ -15,30 +15,23 @@
 //! - **No repeats.** No frame arrives twice.
 //! - **One end.** There is one close, with a reason, and nothing after it.
 
-mod close;
+pub(crate) mod close;
 mod lanes;
-mod outbox;
+pub(crate) mod outbox;
 mod pair;
 mod sequenced;
 mod share;
 mod stdio;
-mod stream;
+pub(crate) mod stream;
 mod subprocess;
 
-pub use crate::process::secrets::{SECRET_VARIABLES, hide_secrets};
 /// For implementing the traits of this module.
 pub use async_trait::async_trait;
 pub use close::{CloseReason, Exit};
 pub use lanes::Lanes;
-pub use outbox::Outbox;
 pub use sequenced::{Carrier, Sequenced};
-pub use stream::widen_pipe;
 pub use subprocess::Subprocess;
 pub use turnwire_proto::{Batch, Frame, Packet};
-
-/// How much more than an agent's frame limit our own hops allow, so that a frame that was accepted
-/// once is accepted everywhere.
-pub const HOP_ALLOWANCE: usize = 1 << 20;
 
 /// Both directions of a connection.
 pub struct Transport {

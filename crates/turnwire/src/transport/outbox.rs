@@ -21,10 +21,10 @@ const HANG_UP_GRACE: Duration = Duration::from_secs(1);
 /// A task sends all that is queued in one write, and never waits for more. Clones share the queue;
 /// call [`close`](Self::close) or [`hang_up`](Self::hang_up) to end the task.
 #[derive(Clone)]
-pub struct Outbox(Arc<Shared>);
+pub struct Outbox(Arc<OutboxState>);
 
 #[derive(Default)]
-struct Shared {
+struct OutboxState {
     queue: Mutex<Queue>,
     has_room: Notify,
     hung_up: CancellationToken,
@@ -53,7 +53,7 @@ impl Outbox {
 
     fn start_with(mut writer: Box<dyn FrameWriter>, full_bytes: usize) -> Self {
         let queue = Mutex::new(Queue { full_bytes, ..Queue::default() });
-        let outbox = Self(Arc::new(Shared { queue, ..Shared::default() }));
+        let outbox = Self(Arc::new(OutboxState { queue, ..OutboxState::default() }));
         let task = outbox.clone();
         tokio::spawn(async move {
             let _finished = task.0.finished.clone().drop_guard();

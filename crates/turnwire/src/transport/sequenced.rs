@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use turnwire_proto::{
-    Decision, Envelope, FrameTooLarge, Framer, Reassembly, ReassemblyLimits, SendWindow, Subject,
-    Telemetry,
+    Decision, Envelope, FrameTooLarge, Framer, Reassembly, ReassemblyLimits, SendWindow,
+    internal::{Subject, Telemetry},
 };
 
 use super::{Batch, CloseReason, Frame, FrameReader, FrameWriter, Packet, Transport, async_trait};
@@ -58,7 +58,7 @@ impl<C: Carrier> Sequenced<C> {
 
     /// Starts receiving, and gives the transport.
     pub fn start(self) -> Transport {
-        let link = Arc::new(Link {
+        let link = Arc::new(Sequencer {
             carrier: self.carrier,
             limits: self.limits,
             state: Mutex::default(),
@@ -89,7 +89,7 @@ impl<C: Carrier> Sequenced<C> {
     }
 }
 
-struct Link<C> {
+struct Sequencer<C> {
     carrier: C,
     limits: ReassemblyLimits,
     state: Mutex<State>,
@@ -120,7 +120,7 @@ struct Receiver {
     telemetry: Telemetry,
 }
 
-impl<C: Carrier> Link<C> {
+impl<C: Carrier> Sequencer<C> {
     /// Runs even while the reader is paused, since the writer needs its acknowledgements.
     async fn receive(&self, mut receiver: Receiver) {
         let mut packets = Vec::new();
@@ -274,7 +274,7 @@ impl Receiver {
 }
 
 struct Reader<C> {
-    link: Arc<Link<C>>,
+    link: Arc<Sequencer<C>>,
     max_frame_bytes: usize,
     _in_use: Arc<DropGuard>,
 }
@@ -311,7 +311,7 @@ impl<C: Carrier> FrameReader for Reader<C> {
 }
 
 struct Writer<C> {
-    link: Arc<Link<C>>,
+    link: Arc<Sequencer<C>>,
     /// `None` after the close.
     envelope: Option<Envelope>,
     _in_use: Arc<DropGuard>,

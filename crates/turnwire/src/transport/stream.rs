@@ -16,16 +16,16 @@ impl Transport {
     ) -> Self {
         Self::new(StreamReader::new(input), StreamWriter::new(output))
     }
+}
 
-    /// The same for a program that may have a thousand of them: the more that are busy, the less each
-    /// reads at a time, and a crowd takes turns.
-    pub fn lean_stream(
-        input: impl AsyncRead + Send + Unpin + 'static,
-        output: impl AsyncWrite + Send + Unpin + 'static,
-    ) -> Self {
-        let reader = StreamReader { share: Some(Share::new()), ..StreamReader::new(input) };
-        Self::new(reader, StreamWriter::new(output))
-    }
+/// Like [`Transport::stream`], for a program that may have a thousand of them. The more of them are
+/// busy, the less each reads at a time, and a crowd takes turns.
+pub fn lean_stream(
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> Transport {
+    let reader = StreamReader { share: Some(Share::new()), ..StreamReader::new(input) };
+    Transport::new(reader, StreamWriter::new(output))
 }
 
 pub(super) struct StreamReader<R> {
@@ -109,11 +109,4 @@ impl<W: AsyncWrite + Send + Unpin + 'static> FrameWriter for StreamWriter<W> {
             _ = output.shutdown().await;
         }
     }
-}
-
-/// Asks for a larger pipe, which takes fewer trips through the kernel. A refusal costs only speed.
-pub fn widen_pipe(pipe: impl std::os::fd::AsFd) {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::pipe::fcntl_setpipe_size(&pipe, 1 << 20);
-    drop(pipe);
 }

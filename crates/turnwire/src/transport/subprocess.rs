@@ -2,16 +2,17 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use tokio::{net::unix::pipe, process::Command, sync::SetOnce, time::timeout};
+use tokio::{process::Command, sync::SetOnce, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     Batch, CloseReason, Exit, Frame, FrameReader, FrameWriter, Transport, async_trait,
-    stream::{StreamReader, StreamWriter, widen_pipe},
+    stream::{StreamReader, StreamWriter},
 };
 use crate::{
     Error,
     process::{Output, ProcessGroup, Tail},
+    unix::{self, PipeSender},
 };
 
 /// How long a process has to exit by itself, after its input or output closes.
@@ -59,7 +60,7 @@ impl Subprocess {
 
     /// Leaves it in our own process group, so that it can ask on the terminal, as `ssh` does. Its
     /// children are then not ended with it.
-    pub fn in_foreground(self) -> Self {
+    pub(crate) fn in_foreground(self) -> Self {
         Self { is_in_foreground: true, ..self }
     }
 
@@ -75,21 +76,23 @@ impl Subprocess {
 
     fn start(mut self) -> io::Result<(Transport, u32)> {
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        widen_pipe(&stdout.0);
+        unix::widen_pipe(&stdout.0);
         self.command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
-        let group = match self.is_in_foreground {
-            true => ProcessGroup::spawn_in_foreground(self.command)?,
-            false => ProcessGroup::spawn(self.command)?,
+        let group = if self.is_in_foreground {
+            ProcessGroup::spawn_in_foreground(self.command)?
+        } else {
+            ProcessGroup::spawn(self.command)?
         };
-        let (id, fate, input_closed) =
-            (group.id(), Arc::<Fate>::default(), CancellationToken::new());
+        let id = group.id();
+        let fate = Arc::<Fate>::default();
+        let input_closed = CancellationToken::new();
         let reader = Reader {
             frames: StreamReader::new(Output::new(stdout.0, group.exit())?),
             fate: fate.clone(),
             end: None,
         };
         let writer = Writer {
-            frames: StreamWriter::new(pipe::Sender::from_owned_fd(stdin.1.into())?),
+            frames: StreamWriter::new(unix::sender_of(stdin.1)?),
             input_closed: Some(input_closed.clone().drop_guard()),
             fate: fate.clone(),
         };
@@ -129,16 +132,18 @@ struct Reader {
 #[async_trait]
 impl FrameReader for Reader {
     async fn read(&mut self, frames: &mut Vec<Frame>) -> Result<(), CloseReason> {
-        match self.frames.read(frames).await {
-            Err(CloseReason::PeerClosed) if self.end.is_none() => {
-                let exit = timeout(GRACE, self.fate.exit.wait()).await.cloned().map(Box::new);
-                Err(self
-                    .end
-                    .insert(exit.map_or(CloseReason::PeerClosed, CloseReason::Exited))
-                    .clone())
-            }
-            read => read.map_err(|reason| self.end.clone().unwrap_or(reason)),
+        let Err(mut reason) = self.frames.read(frames).await else { return Ok(()) };
+        if let Some(end) = &self.end {
+            return Err(end.clone());
         }
+        // The end of the output usually means an exit, whose status says more.
+        if reason == CloseReason::PeerClosed
+            && let Ok(exit) = timeout(GRACE, self.fate.exit.wait()).await
+        {
+            reason = CloseReason::Exited(Box::new(exit.clone()));
+        }
+        self.end = Some(reason.clone());
+        Err(reason)
     }
 
     fn limit_frames(&mut self, max_frame_bytes: usize) {
@@ -151,7 +156,7 @@ impl FrameReader for Reader {
 }
 
 struct Writer {
-    frames: StreamWriter<pipe::Sender>,
+    frames: StreamWriter<PipeSender>,
     input_closed: Option<DropGuard>,
     fate: Arc<Fate>,
 }

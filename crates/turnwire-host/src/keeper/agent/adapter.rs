@@ -5,7 +5,7 @@ use std::sync::Arc;
 use turnwire::{
     Json, RpcError,
     durable::{Call, Created, wire},
-    proto::{Batch, Gate, Handshake, Id, Method, RequestTable, method, object},
+    proto::{Batch, Gate, Handshake, Id, Method, internal::RequestTable, method, object},
 };
 
 use crate::keeper::{ClientCall, ClientId};

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use turnwire::{
     Json, RpcError,
     durable::wire,
-    proto::{Decision, Id, Message, RawUpdate, Subject, Telemetry},
+    proto::{
+        Decision, Id, Message, RawUpdate,
+        internal::{Subject, Telemetry},
+    },
 };
 
 use crate::{

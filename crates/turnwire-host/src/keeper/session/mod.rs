@@ -26,7 +26,7 @@ use turnwire::{
         Decider, Entry, SessionState, Snapshot,
         wire::{self, Expiry, State},
     },
-    proto::{Adjustment, Cause, Id, RawUpdate, object},
+    proto::{Cause, Id, RawUpdate, internal::Adjustment, object},
 };
 
 use super::{

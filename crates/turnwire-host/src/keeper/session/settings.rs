@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use turnwire::{
     Json, RpcError,
     durable::{Entry, SettingsChange},
-    proto::{Adjustment, Cause, Setting, Settings},
+    proto::{Cause, Setting, Settings, internal::Adjustment},
 };
 
 use super::{Phase, Session};

@@ -6,7 +6,7 @@ use turnwire::{
         Decider, Ending, Entry, Prompted,
         wire::{self, PromptParams},
     },
-    proto::{Adjustment, Policy, Setting, TurnSigns},
+    proto::{Policy, Setting, TurnSigns, internal::Adjustment},
 };
 
 use super::{Phase, Session, prompt_queue::Prompt};

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use turnwire::{
     Json, Transport,
-    transport::{Frame, FrameReader, Outbox},
+    internal::Outbox,
+    transport::{Frame, FrameReader},
 };
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -7,7 +7,7 @@ mod from_host;
 
 use std::{collections::HashMap, sync::Arc};
 
-use crate::{Batch, Id, Json, RequestTable, RpcError};
+use crate::{Batch, Id, Json, RpcError, internal::RequestTable};
 use adapter::Editor;
 use dialogs::Dialogs;
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::{
-    Cause, Decision, Json, RpcError, Subject, Telemetry,
+    Cause, Decision, Json, RpcError,
     durable::{
         Call, Entry, Record, SessionState, Snapshot,
         wire::{self, Attendance, NewSession, Position},
     },
+    internal::{Subject, Telemetry},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -11,15 +11,12 @@ use futures_util::{StreamExt, stream::try_unfold};
 use reqwest::Response;
 use sse_stream::{Error, Sse, SseByteStream};
 use tokio::sync::mpsc;
-use turnwire_proto::{FrameTooLarge, Framer};
+use turnwire_proto::FrameTooLarge;
 
 use super::Caller;
-use crate::{
-    CloseReason,
-    transport::{Frame, HOP_ALLOWANCE},
-};
+use crate::{CloseReason, durable::wire, transport::Frame};
 
-const MAX_EVENT_BYTES: usize = Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE;
+const MAX_EVENT_BYTES: usize = wire::MAX_FRAME_BYTES;
 /// How many go on together of those that have already arrived.
 const GATHERED: usize = 256;
 

@@ -36,7 +36,7 @@ const MAX_SEQUENCED_STREAMS: usize = 32;
 /// Once one stream has ended, how long the others have to deliver what they still carry.
 const LAST_EVENTS: Duration = Duration::from_secs(1);
 
-struct Shared {
+struct HttpState {
     caller: Caller,
     id: header::HeaderValue,
     events: mpsc::Sender<Events>,
@@ -50,14 +50,14 @@ struct Shared {
 
 /// Clones are the same connection, which ends with the last.
 #[derive(Clone)]
-pub(super) struct Link {
-    shared: Arc<Shared>,
+pub(super) struct HttpConnection {
+    shared: Arc<HttpState>,
     events: Arc<tokio::sync::Mutex<mpsc::Receiver<Events>>>,
     posts: Arc<Semaphore>,
     _in_use: Arc<DropGuard>,
 }
 
-impl Link {
+impl HttpConnection {
     pub async fn open(
         caller: Caller,
         id: header::HeaderValue,
@@ -65,7 +65,7 @@ impl Link {
     ) -> Result<Self, CloseReason> {
         let ((sender, events), ended) = (mpsc::channel(1), CancellationToken::new());
         let (streams, asked) = Default::default();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(HttpState {
             caller,
             id,
             events: sender,
@@ -86,7 +86,7 @@ impl Link {
     }
 }
 
-impl Shared {
+impl HttpState {
     fn request(&self, method: Method, session: Option<&str>) -> RequestBuilder {
         let request = self.caller.request(method).header(CONNECTION_HEADER, &self.id);
         session.iter().fold(request, |request, session| request.header(SESSION_HEADER, *session))
@@ -155,7 +155,7 @@ impl Shared {
 
 /// With our own server: posts are pipelined, and `Sequenced` restores the order.
 #[async_trait]
-impl Carrier for Link {
+impl Carrier for HttpConnection {
     async fn send(&self, packets: Vec<Packet>) -> Result<(), CloseReason> {
         for packet in packets {
             let (number, frame) = match packet {
@@ -191,7 +191,7 @@ impl Carrier for Link {
 
 /// With any other server: one post at a time, and each session's stream opened before it is used.
 pub(super) struct Plain {
-    pub link: Link,
+    pub link: HttpConnection,
     pub limit: usize,
     pub end: Option<CloseReason>,
 }
@@ -224,7 +224,7 @@ impl FrameReader for Plain {
     }
 }
 
-impl Link {
+impl HttpConnection {
     fn notice(&self, frame: &Frame) {
         let Ok(message) = Message::parse(frame.clone()) else { return };
         if let Some(session) = http::opened_session(&message) {
@@ -250,7 +250,7 @@ impl Link {
 }
 
 #[async_trait]
-impl FrameWriter for Link {
+impl FrameWriter for HttpConnection {
     async fn write(&mut self, batch: &Batch) -> Result<(), CloseReason> {
         for frame in batch.frames() {
             if let Err(reason) = self.post_plainly(frame).await {

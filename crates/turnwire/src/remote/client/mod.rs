@@ -84,7 +84,7 @@ impl Endpoint {
     }
 
     fn is_loopback(&self) -> bool {
-        super::is_loopback(self.url.host_str().unwrap_or_default())
+        super::loopback::is_loopback(self.url.host_str().unwrap_or_default())
     }
 
     /// Adds to the URL's query, as with `agent` to pick one of a host's agents.

@@ -14,7 +14,7 @@ use turnwire_proto::{Framer, ReassemblyLimits};
 
 use super::{
     Caller,
-    link::{Link, Plain},
+    link::{HttpConnection, Plain},
 };
 use crate::{
     CloseReason, Transport,
@@ -60,7 +60,7 @@ async fn open(
     let Some(id) = response.headers().get(CONNECTION_HEADER) else {
         return Ok((Frame::new(greeting), None));
     };
-    let link = Link::open(caller, id.clone(), bytes_read).await?;
+    let link = HttpConnection::open(caller, id.clone(), bytes_read).await?;
     let transport = if response.headers().contains_key(SEQUENCE_HEADER) {
         // Wide enough that a stream of small updates does not wait for each round trip.
         let max_buffered_frames = NonZeroUsize::new(16_384).expect("it is not zero");

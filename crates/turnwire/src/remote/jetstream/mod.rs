@@ -103,7 +103,7 @@ impl LinkEnd {
     pub fn carrier(self, secret: Secret, peer: Address) -> impl Carrier {
         let (mailbox, mut beat) = (self.0, interval_at(Instant::now() + BEAT, BEAT));
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Link {
+        JetStreamCarrier {
             context: mailbox.inbox.context.clone(),
             secret,
             peer,
@@ -114,7 +114,7 @@ impl LinkEnd {
     }
 }
 
-struct Link {
+struct JetStreamCarrier {
     context: Context,
     secret: Secret,
     peer: Address,
@@ -129,7 +129,7 @@ struct Inbound {
     unpacker: Unpacker,
 }
 
-impl Link {
+impl JetStreamCarrier {
     /// Sends a message, and goes on repeating it in the background until the stream has it. If it
     /// never does, the peer misses its number and closes the link.
     async fn publish(&self, message: Bytes) -> Result<(), CloseReason> {
@@ -166,7 +166,7 @@ impl Link {
 }
 
 #[async_trait]
-impl Carrier for Link {
+impl Carrier for JetStreamCarrier {
     async fn send(&self, packets: Vec<Packet>) -> Result<(), CloseReason> {
         let max_bytes = self.context.client().max_payload().min(MAX_MESSAGE_BYTES);
         let messages = self.packer.lock().pack(&packets, max_bytes);

@@ -8,12 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use turnwire_proto::Framer;
 
 use super::{Address, Secret};
-use crate::transport::{Batch, CloseReason, HOP_ALLOWANCE, Packet};
+use crate::{
+    durable::wire,
+    transport::{Batch, CloseReason, Packet},
+};
 
 const TRAILER_BYTES: usize = 24;
 const OVERHEAD: usize = TRAILER_BYTES + Secret::OVERHEAD + Address::LABEL_BYTES;
 /// Twice the largest packet, which is more than a window lets a sender have on its way.
-pub(super) const MAX_PARTIAL_BYTES: usize = 2 * (Framer::DEFAULT_MAX_FRAME_BYTES + HOP_ALLOWANCE);
+pub(super) const MAX_PARTIAL_BYTES: usize = 2 * wire::MAX_FRAME_BYTES;
 
 #[derive(Default)]
 pub(super) struct Packer {

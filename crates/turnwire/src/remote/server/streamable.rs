@@ -17,10 +17,11 @@ use turnwire_proto::{Message, method::INITIALIZE};
 
 use super::{Admission, Refusal, Running, connection::Connection, refusal, share::Share, text};
 use crate::{
+    durable::wire,
     remote::http::{
         self, CONNECTION_HEADER, CONTROL, EVENT_STREAM, JSON, SEQUENCE_HEADER, SESSION_HEADER,
     },
-    transport::{Frame, HOP_ALLOWANCE, Packet},
+    transport::{Frame, Packet},
 };
 
 /// How long a post's body may stall.
@@ -135,7 +136,7 @@ impl Running {
         connection: Option<&Connection>,
         room: &mut Share,
     ) -> Result<Frame, Refusal> {
-        let limit = self.server.limits.max_frame_bytes + HOP_ALLOWANCE;
+        let limit = self.server.limits.max_frame_bytes + wire::WRAPPING_BYTES;
         let too_large =
             || (StatusCode::PAYLOAD_TOO_LARGE, format!("A message has {limit} bytes at most"));
         let busy = |_| {

@@ -8,6 +8,7 @@ mod noise;
 mod opening;
 mod permission;
 mod policy;
+mod settings;
 mod subscribers;
 mod terminals;
 mod turns;

@@ -1,10 +1,13 @@
 use serde_json::{Value, json};
-use turnwire::{Client, RpcError, Turn, TurnEvent, client::PermissionRequest};
+use turnwire::{
+    Client, RpcError, Turn, TurnEvent,
+    client::{CannotAllow, Diagnostic, PermissionRequest},
+};
 
 use super::{limited, start, start_with};
 use crate::{
     peer::RawPeer,
-    support::{DAY, SECOND, on_virtual_time, stalls},
+    support::{DAY, SECOND, on_virtual_time, settle, stalls},
 };
 
 const METHOD: &str = "session/request_permission";
@@ -56,6 +59,63 @@ fn answers_go_by_kind_and_never_grant_more_than_was_meant() {
             assert_eq!(agent.choice(1).await, expected);
         }
         agent.expect_silence().await;
+    });
+}
+
+/// Sets of options among which none means just "allow", and why.
+const NOT_ALLOWABLE: [(&[&str], CannotAllow); 2] = [
+    (&["allow_always", "reject_once"], CannotAllow::NotOffered),
+    (&["allow_always", "allow_once", "allow_once", "reject_once"], CannotAllow::Question),
+];
+
+#[test]
+fn allow_reports_each_request_that_it_has_to_reject() {
+    on_virtual_time(async {
+        let (sender, diagnostics) = std::sync::mpsc::channel();
+        let builder = Client::builder().on_diagnostic(move |it| sender.send(it).unwrap());
+        let (session, mut agent) = start_with(builder).await;
+        let (mut turn, _) = agent.prompted(&session).await;
+        agent.ask(1, ALL_KINDS).await;
+        asked(&mut turn).await.allow();
+        assert_eq!(agent.choice(1).await, "the allow_once");
+        for (kinds, expected) in NOT_ALLOWABLE {
+            agent.ask(1, kinds).await;
+            asked(&mut turn).await.allow();
+            assert_eq!(agent.choice(1).await, "the reject_once");
+            settle().await;
+            let told: Vec<_> = diagnostics.try_iter().collect();
+            let [Diagnostic::CouldNotAllow { reason, tool_call }] = &told[..] else {
+                panic!("{told:?}")
+            };
+            assert_eq!(*reason, expected);
+            assert!(tool_call.contains("Delete"), "{tool_call}");
+        }
+    });
+}
+
+#[test]
+fn try_allow_gives_back_a_request_that_it_cannot_allow() {
+    on_virtual_time(async {
+        let (session, mut agent) = start().await;
+        let (mut turn, _) = agent.prompted(&session).await;
+        for (kinds, expected) in NOT_ALLOWABLE {
+            agent.ask(1, kinds).await;
+            let error = asked(&mut turn).await.try_allow().unwrap_err();
+            assert_eq!(error.reason, expected);
+            agent.expect_silence().await;
+            assert!(error.request.select("the allow_always"));
+            assert_eq!(agent.choice(1).await, "the allow_always");
+        }
+        agent.ask(2, ALL_KINDS).await;
+        assert!(asked(&mut turn).await.try_allow().unwrap());
+        assert_eq!(agent.choice(2).await, "the allow_once");
+
+        // A request that is kept does not hold up the close, and no answer counts after that.
+        agent.ask(3, ALL_KINDS).await;
+        let kept = asked(&mut turn).await;
+        agent.close().await;
+        assert!(!stalls(session.client().close()).await);
+        assert!(!kept.try_allow().unwrap());
     });
 }
 

@@ -52,7 +52,7 @@ fn a_crowd_of_lean_streams_gets_everything_though_some_readers_are_left_waiting(
     const LINES: usize = 2000;
     let open = |_| {
         let input = std::io::Cursor::new(format!("\"{}\"\n", "x".repeat(99)).repeat(LINES));
-        (Transport::lean_stream(input, tokio::io::sink()).reader, Vec::new())
+        (turnwire::internal::lean_stream(input, tokio::io::sink()).reader, Vec::new())
     };
     on_threads(async {
         let mut streams: Vec<_> = (0..60).map(open).collect();

@@ -1,8 +1,5 @@
 use serde_json::{Value, json};
-use turnwire::{
-    CloseReason, Transport,
-    transport::{Frame, Outbox},
-};
+use turnwire::{CloseReason, Transport, internal::Outbox, transport::Frame};
 
 use crate::{
     peer::RawPeer,

@@ -12,7 +12,7 @@ use crate::{Error, Json, connection::Connection};
 
 pub(super) type Response = Result<Json, Error>;
 
-pub(super) struct Shared {
+pub(super) struct ClientState {
     pub connection: Arc<Connection>,
     /// The parameters of `initialize`.
     pub hello: Value,
@@ -21,7 +21,7 @@ pub(super) struct Shared {
     pub handlers_done: CancellationToken,
 }
 
-impl Shared {
+impl ClientState {
     pub fn session(&self, id: &str) -> Option<Arc<SessionState>> {
         self.sessions.lock().get(id).cloned()
     }
@@ -45,12 +45,30 @@ impl Shared {
         self.call_then(method, params, |response| response.inspect(forget)).await
     }
 
+    /// Sets a session's mode or an option, and notes the change if the agent accepts it.
+    pub async fn change_setting(&self, method: &str, params: &Json) -> Response {
+        let session = self.session_named_in(params);
+        let (asked_method, asked) = (method.to_owned(), params.clone());
+        let note_change = move |response: Response| {
+            if let (Some(session), Ok(result)) = (session, &response) {
+                session.settings.lock().apply_result(&asked_method, &asked, result);
+            }
+            response
+        };
+        self.call_then(method, params, note_change).await
+    }
+
+    fn session_named_in(&self, params: &Json) -> Option<Arc<SessionState>> {
+        self.session(&params.get_text("sessionId")?)
+    }
+
+    /// Fails if the agent has not advertised what the call needs.
     pub fn check(&self, method: &str, params: &Json) -> Result<(), Error> {
-        let session = matches!(Method::gate_of(method), Gate::Session(_))
-            .then(|| self.session(&params.get_text("sessionId")?))
-            .flatten();
-        let settings = session.and_then(|session| session.settings());
-        self.connection.check_outbound(method, params, settings.as_deref())
+        let offer = match Method::gate_of(method) {
+            Gate::Session(_) => self.session_named_in(params).and_then(|session| session.offer()),
+            _ => None,
+        };
+        self.connection.check_outbound(method, params, offer.as_deref())
     }
 
     pub async fn call_then<T: Send + 'static>(
@@ -73,7 +91,7 @@ impl Shared {
 
     /// Awaits something that only reading on can bring, so the reader must not pause meanwhile.
     pub async fn starved_while<T>(&self, awaited: impl Future<Output = T>) -> T {
-        struct Starved<'a>(&'a Shared);
+        struct Starved<'a>(&'a ClientState);
         impl Drop for Starved<'_> {
             fn drop(&mut self) {
                 self.0.delivery.lock().stop_waiting_on_response();
