@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{self, Read},
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -54,7 +53,10 @@ impl Attachment {
     }
 
     fn uri(&self) -> String {
-        format!("file://{}", percent_encode(self.path.as_os_str().as_bytes(), ESCAPED_IN_URI))
+        format!(
+            "file://{}",
+            percent_encode(self.path.as_os_str().as_encoded_bytes(), ESCAPED_IN_URI)
+        )
     }
 
     pub fn link(&self) -> ContentBlock {

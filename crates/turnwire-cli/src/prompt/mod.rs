@@ -77,7 +77,7 @@ impl IgnoredInput {
 
 impl Drop for IgnoredInput {
     fn drop(&mut self) {
-        if rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|unread| unread > 0) {
+        if crate::unix::terminal::has_unread_input() {
             crate::render::tell(
                 "standard input was not sent, since a prompt was given. For both: \
                  { echo PROMPT; cat; } | turnwire run",

@@ -6,25 +6,12 @@ use turnwire::{RpcError, schema::AuthMethod};
 
 use super::{RED, one_line, printable};
 
-/// A host's own failures. Their message says it all; the code and the data are for programs.
-const HOST_CAUSES: [&str; 9] = [
-    "agent_ended",
-    "agent_hung",
-    "cluster",
-    "delivery_gap",
-    "interrupted",
-    "model_failed",
-    "stopped",
-    "storage",
-    "unreachable",
-];
-
 pub fn explanation(error: &anyhow::Error, logins: &[AuthMethod]) -> String {
     let Some(turnwire::Error::Rpc(answer)) = error.downcast_ref() else {
         return format!("turnwire: {error:#}");
     };
-    let cause = answer.data.as_ref().and_then(|data| data.get_text("cause"));
-    if cause.is_some_and(|cause| HOST_CAUSES.contains(&&*cause)) {
+    // Such a failure is turnwire's own. Its message says it all, and its code is for programs.
+    if answer.cause().is_some() {
         let context = error.chain().take(error.chain().len() - 1).map(|it| format!("{it}: "));
         return format!("turnwire: {}{}", context.collect::<String>(), answer.message);
     }

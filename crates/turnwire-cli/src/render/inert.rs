@@ -34,3 +34,8 @@ pub fn shortened(text: &str) -> Cow<'_, str> {
     let cut = text.char_indices().nth(MAX_LINE_CHARACTERS);
     cut.map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
 }
+
+/// A word as it would be typed at a shell.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from)
+}

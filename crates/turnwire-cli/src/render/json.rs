@@ -101,3 +101,7 @@ pub fn failure(error: &anyhow::Error, line: &mut String) {
     };
     _ = write!(line, r#"{{"type":"error","error":{}}}"#, error.to_json());
 }
+
+pub fn detached(session: &str, line: &mut String) {
+    _ = write!(line, r#"{{"type":"detached","sessionId":{}}}"#, json!(session));
+}

@@ -27,7 +27,7 @@ use crate::exit::Status;
 use console::Console;
 use failure::explanation;
 pub use failure::report;
-pub use inert::{one_line, printable};
+pub use inert::{one_line, printable, quoted};
 use status::StatusLine;
 pub use table::table;
 use tools::ToolCalls;
@@ -47,20 +47,19 @@ pub fn capabilities() -> serde_json::Value {
     serde_json::json!({ "session": { "notices": {}, "configOptions": { "boolean": {} } } })
 }
 
-pub struct Ending<'a> {
-    pub session: &'a str,
-    /// `None` for a prompt that never started.
+/// How a prompt ended.
+pub struct Ending {
+    pub session: String,
+    /// A prompt that never started has no number.
     pub turn: Option<u64>,
     pub count: u64,
     pub outcome: Result<StopReason, turnwire::Error>,
 }
 
-impl<'a> Ending<'a> {
-    pub fn recorded(session: &'a str, ending: &durable::Ending) -> Self {
-        let outcome = ending.response().map_err(Into::into);
-        let outcome =
-            outcome.and_then(|result| Ok(result.field::<String>("stopReason")?.as_str().into()));
-        Self { session, turn: ending.turn, count: ending.count, outcome }
+impl Ending {
+    pub fn recorded(session: &str, ending: &durable::Ending) -> Self {
+        let outcome = ending.outcome().map_err(Into::into);
+        Self { session: session.into(), turn: ending.turn, count: ending.count, outcome }
     }
 
     pub fn status(&self) -> Status {
@@ -320,6 +319,15 @@ impl Screen {
             Ok(reason) => self.warn(format_args!("the turn stopped: {}", one_line(reason.name()))),
             Err(error) => self.console.note(RED, explanation(&error.clone().into(), &self.logins)),
         }
+    }
+
+    /// Says how to come back to a turn that goes on. `name` is the session's, as a shell needs it.
+    pub fn detached(&mut self, session: &str, name: &str) {
+        if self.json.is_some() {
+            self.console.json(|line| json::detached(session, line));
+        }
+        self.note(format_args!("The turn goes on. Join it: turnwire attach {name}"));
+        self.note(format_args!("Or wait for its end: turnwire log {name} --wait"));
     }
 
     /// A failure that is not the end of a turn.

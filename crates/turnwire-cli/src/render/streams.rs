@@ -2,14 +2,10 @@
 
 use std::{
     fs::File,
-    io::{self, ErrorKind, IsTerminal, Write},
-    os::{
-        fd::AsFd,
-        unix::fs::{FileTypeExt, MetadataExt},
-    },
+    io::{self, IsTerminal},
 };
 
-use rustix::event::{PollFd, PollFlags, poll};
+use crate::unix::terminal::{duplicate, is_pipe, is_same_file, write_waiting};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
@@ -35,16 +31,12 @@ pub struct Streams {
 impl Streams {
     pub fn open() -> io::Result<Self> {
         turnwire::internal::widen_pipe(io::stdout());
-        Ok(Self {
-            output: io::stdout().as_fd().try_clone_to_owned()?.into(),
-            error: io::stderr().as_fd().try_clone_to_owned()?.into(),
-        })
+        Ok(Self { output: duplicate(io::stdout())?, error: duplicate(io::stderr())? })
     }
 
     pub fn layout(&self) -> io::Result<Layout> {
-        let (output, error) = (self.output.metadata()?, self.error.metadata()?);
-        let is_same = (output.dev(), output.ino()) == (error.dev(), error.ino());
-        let is_piped = output.file_type().is_fifo() || output.file_type().is_socket();
+        let is_same = is_same_file(&self.output, &self.error)?;
+        let is_piped = is_pipe(&self.output)?;
         Ok(if is_same || (self.output.is_terminal() && self.error.is_terminal()) {
             Layout::Merged
         } else if is_piped && self.error.is_terminal() {
@@ -61,21 +53,4 @@ impl Streams {
             Stream::Error => write_waiting(&self.error, bytes).or(Ok(())),
         }
     }
-}
-
-/// `write_all`, also where the parent process left the stream non-blocking.
-fn write_waiting(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match file.write(bytes) {
-            Ok(0) => return Err(ErrorKind::WriteZero.into()),
-            Ok(written) => bytes = &bytes[written..],
-            Err(error)
-                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
-            {
-                _ = poll(&mut [PollFd::new(file, PollFlags::OUT)], None);
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }

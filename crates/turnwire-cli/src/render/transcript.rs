@@ -20,10 +20,6 @@ impl Screen {
         self.console.json(|line| json::record(record, self.session.as_deref(), line));
     }
 
-    pub fn json_line(&mut self, object: &Json) {
-        self.console.json(|line| line.push_str(object.as_str()));
-    }
-
     pub fn prompt(&mut self, text: &str) {
         self.plan.clear();
         for line in text.lines() {

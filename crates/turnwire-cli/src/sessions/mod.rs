@@ -1,54 +1,30 @@
-//! The commands for durable sessions. Each is a client of a host, through the extension alone.
+//! What the commands for durable sessions share: reaching a host, finding a session, and telling its
+//! records to a person.
 
-mod attach;
-mod link;
-mod list;
-mod log;
-mod manage;
-mod open;
-mod permission;
-pub mod run;
+mod connect;
+mod find;
+mod host_choice;
+mod listing;
+pub mod local;
+mod remote;
 mod transcript;
 
-use crate::exit::Status;
-pub use manage::await_turns;
+use std::time::Duration;
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// List the durable sessions, the latest first
-    Ls(list::Options),
-    /// Print a session's transcript
-    Log(log::Options),
-    /// Join a session: follow it, answer its permission requests and send prompts
-    #[command(after_help = attach::KEYS)]
-    Attach(attach::Options),
-    /// Cancel a session's running turn
-    Cancel(manage::Cancel),
-    /// End a session's agent, and keep its history
-    Stop(manage::Stop),
-    /// Delete sessions and their history
-    Rm(manage::Remove),
-}
+pub use connect::{attach_at_end, connect, connect_with, explain, link_news};
+pub use find::{directory, find, resolve};
+pub use host_choice::HostChoice;
+pub use listing::{age, report_failure};
+pub use remote::Remote;
+pub use transcript::show_record;
 
-impl Command {
-    pub async fn run(self) -> anyhow::Result<Status> {
-        match self {
-            Self::Ls(options) => list::run(options).await,
-            Self::Log(options) => log::run(options).await,
-            Self::Attach(options) => attach::run(options).await,
-            Self::Cancel(options) => manage::cancel(options).await,
-            Self::Stop(options) => manage::stop(options).await,
-            Self::Rm(options) => manage::remove(options).await,
-        }
-    }
-}
+/// How long an agent has to answer a cancel.
+pub const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
-/// The id of the session that the user means.
-pub async fn id_of(session: &str, host: &crate::remote::HostChoice) -> anyhow::Result<String> {
-    Ok(link::Link::open(host)?.resolve(session).await?.session_id)
-}
+pub const MAY_BE_BEHIND: &str =
+    "this session's node is unreachable; this is the cluster's copy, and may be behind";
 
-/// A name or an id as it would be typed at a shell.
-pub fn quoted(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from)
+/// Says how to answer the session with this [address](HostChoice::address).
+pub fn awaits_answer(address: &str) -> String {
+    format!("waiting for an answer: turnwire attach {address}")
 }

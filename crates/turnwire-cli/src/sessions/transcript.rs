@@ -1,90 +1,74 @@
 //! A session's records, told for a person.
 
-use std::collections::{BTreeMap, HashMap};
+use turnwire::{
+    Json, UpdateKind,
+    client::{CannotAllow, PermissionChoice},
+    durable::{Entry, Question, Resolution, SessionState, SettingsChange, Settled},
+};
 
-use turnwire::{Json, UpdateKind, durable::Entry};
+use crate::{
+    approval::Permission,
+    render::{Ending, Screen, one_line},
+};
 
-use super::permission::Permission;
-use crate::render::{Ending, Screen, one_line};
-
-/// It holds only what is open, which a keeper limits.
-#[derive(Default)]
-pub struct Transcript {
-    /// The key of the running prompt.
-    pub running: Option<String>,
-    /// The permission requests that await an answer, the oldest first.
-    pub permissions: BTreeMap<u64, Permission>,
-    /// The start of each prompt that waits, by key.
-    queued: HashMap<String, String>,
-}
-
-impl Transcript {
-    #[inline]
-    pub fn show(&mut self, session: &str, entry: &Entry, screen: &mut Screen) {
-        match entry {
-            // Within a turn it only repeats the prompt; outside, it is an agent's own history.
-            Entry::Update(update)
-                if update.kind() == UpdateKind::UserMessageChunk && self.running.is_none() =>
-            {
-                screen.prompt(&update.chunk_text().unwrap_or_default());
-            }
-            Entry::Update(update) => screen.recorded_update(update, None, 0),
-            Entry::PromptQueued(queued) => {
-                let text = one_line(&text_of(&queued.prompt));
-                if self.running.is_some() {
-                    screen.note(format_args!("[queued: {text}]"));
-                }
-                self.queued.insert(queued.key.clone(), text);
-            }
-            Entry::TurnStarted(started) => {
-                self.queued.remove(&started.key);
-                self.running = Some(started.key.clone());
-                screen.prompt(&text_of(&started.prompt));
-            }
-            Entry::TurnCompleted(ending) => {
-                self.running = None;
-                screen.past_ending(&Ending::recorded(session, ending));
-            }
-            Entry::PromptDropped(ending) => {
-                screen.prompt(&self.queued.remove(&ending.key).unwrap_or_default());
-                screen.past_ending(&Ending::recorded(session, ending));
-            }
-            Entry::RequestOpened(question) => match Permission::read(question) {
-                Some(permission) => {
-                    screen.question(&permission.call, false);
-                    self.permissions.insert(question.request, permission);
-                }
-                None => screen.note("[the agent asks for input that only an editor can give]"),
-            },
-            Entry::RequestResolved(resolution) => {
-                if let Some(permission) = self.permissions.remove(&resolution.request) {
-                    permission.show_outcome(resolution, screen);
-                }
-            }
-            Entry::StrayOutput(stray) => screen.stray_output(stray),
-            Entry::SettingsChanged(change) => {
-                let options = change.config_options.iter().flat_map(Json::elements);
-                let options = options.filter_map(|option| {
-                    let value = option.get("currentValue")?;
-                    let value = value.text().unwrap_or(value.as_str().into());
-                    Some(format!("{}={value}", option.get_text("id")?))
-                });
-                let mode = change.mode_id.iter().map(|mode| format!("mode {mode}"));
-                let settings: Vec<_> = mode.chain(options).collect();
-                screen.note(format_args!("[set {}]", one_line(&settings.join(", "))));
-            }
-            _ => {}
+/// Shows a record that `state` already includes. `settled` is what it has taken out of that.
+#[inline]
+pub fn show_record(
+    entry: &Entry,
+    settled: Option<&Settled>,
+    state: &SessionState,
+    screen: &mut Screen,
+) {
+    let is_in_turn = state.running().is_some();
+    match entry {
+        // Within a turn it only repeats the prompt; outside, it is an agent's own history.
+        Entry::Update(update) if update.kind() == UpdateKind::UserMessageChunk && !is_in_turn => {
+            screen.prompt(&update.chunk_text().unwrap_or_default());
         }
+        Entry::Update(update) => screen.recorded_update(update, None, 0),
+        Entry::PromptQueued(queued) if is_in_turn => {
+            screen.note(format_args!("[queued: {}]", one_line(&queued.text())));
+        }
+        Entry::TurnStarted(started) => screen.prompt(&started.text()),
+        Entry::TurnCompleted(ending) | Entry::PromptDropped(ending) => {
+            if let Some(Settled::Prompt(dropped)) = settled {
+                screen.prompt(&one_line(&dropped.preview));
+            }
+            screen.past_ending(&Ending::recorded(state.id(), ending));
+        }
+        Entry::RequestOpened(question) => match Permission::of(question) {
+            Some(permission) => screen.question(&permission.call, false),
+            None => screen.note("[the agent asks for input that only an editor can give]"),
+        },
+        Entry::RequestResolved(resolution) => {
+            if let Some(Settled::Request(question)) = settled {
+                show_resolution(question, resolution, screen);
+            }
+        }
+        Entry::StrayOutput(stray) => screen.stray_output(stray),
+        Entry::SettingsChanged(change) => show_settings(change, screen),
+        _ => {}
     }
 }
 
-fn text_of(prompt: &Json) -> String {
-    let describe = |block: &Json| {
-        block.get_text("text").unwrap_or_else(|| {
-            let uri = block.get_text("uri").or_else(|| block.get("resource")?.get_text("uri"));
-            let what = uri.or_else(|| block.get_text("type")).unwrap_or_default();
-            format!("[attached: {}]", one_line(&what))
-        })
+fn show_resolution(question: &Question, resolution: &Resolution, screen: &mut Screen) {
+    let Some(permission) = Permission::of(question) else { return };
+    let by_policy = match PermissionChoice::allowing(&permission.options) {
+        Err(obstacle @ CannotAllow::Question) => obstacle.to_string(),
+        _ => "by its prompt's policy".into(),
     };
-    prompt.elements().iter().map(describe).collect::<Vec<_>>().join("\n")
+    permission.show(&permission.decision(resolution), &by_policy, screen);
+}
+
+fn show_settings(change: &SettingsChange, screen: &mut Screen) {
+    let mut settings = Vec::new();
+    if let Some(mode) = &change.mode_id {
+        settings.push(format!("mode {mode}"));
+    }
+    for option in change.config_options.iter().flat_map(Json::elements) {
+        if let (Some(id), Some(value)) = (option.get_text("id"), option.get("currentValue")) {
+            settings.push(format!("{id}={}", value.text().unwrap_or(value.as_str().into())));
+        }
+    }
+    screen.note(format_args!("[set {}]", one_line(&settings.join(", "))));
 }

@@ -207,6 +207,13 @@ pub struct Listing {
     pub error: Option<String>,
 }
 
+impl Listing {
+    /// Whether a turn runs in it, or waits for an answer.
+    pub fn has_open_turn(&self) -> bool {
+        matches!(self.state, State::Running | State::Waiting)
+    }
+}
+
 /// What a session is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

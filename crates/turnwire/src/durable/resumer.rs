@@ -163,8 +163,7 @@ impl Resumer {
     fn handle_link_down(&mut self, reason: CloseReason) {
         self.unhandled.clear();
         let reason = self.connector.explain(reason);
-        let would_recur = matches!(reason, CloseReason::FrameTooLarge(_) | CloseReason::Refused(_));
-        if !self.has_reached_host || would_recur {
+        if !self.has_reached_host || reason.would_recur() {
             self.link = LinkState::Failed(reason);
             return;
         }

@@ -10,8 +10,11 @@ use std::{
 use crate::{
     CloseReason, Transport,
     durable::Connector,
-    transport::{Subprocess, async_trait},
+    transport::{Obstacle, Subprocess, async_trait},
 };
+
+/// The exit status of a shell that has not found its command.
+const COMMAND_NOT_FOUND: i32 = 127;
 
 /// Reaches `turnwire acp` on another machine through the system's `ssh`. It needs no server and no
 /// token, and your `ssh_config` applies.
@@ -120,10 +123,12 @@ impl Connector for Ssh {
             ));
         }
         let CloseReason::Exited(exit) = reason else { return reason };
-        let hint = match exit.status.code() {
-            Some(127) => "\nInstall turnwire there, or give its path with --remote-command",
-            _ => "",
-        };
-        CloseReason::Failed(format!("ssh to {} {exit}{hint}", self.destination))
+        let details = format!("ssh to {} {exit}", self.destination);
+        match exit.status.code() {
+            Some(COMMAND_NOT_FOUND) => {
+                CloseReason::Blocked { obstacle: Obstacle::NotInstalled, details }
+            }
+            _ => CloseReason::Failed(details),
+        }
     }
 }

@@ -40,12 +40,47 @@ pub enum CloseReason {
     /// The peer will not have us, as with a wrong token. Trying again is no use.
     #[error("{0}")]
     Refused(String),
+    /// The link cannot be made until the user changes something.
+    #[error("{details}")]
+    Blocked {
+        /// What is in the way.
+        obstacle: Obstacle,
+        /// The same for a person, with the place that was tried.
+        details: String,
+    },
     /// The link opened, and nothing came over it for this long.
     #[error("the link opened, but the host said nothing for {} s", .0.as_secs())]
     Silent(std::time::Duration),
     /// The link failed.
     #[error("the connection failed: {0}")]
     Failed(String),
+}
+
+/// What keeps a link to another machine from being made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// The far side's shell did not find turnwire.
+    NotInstalled,
+    /// The token would cross a network in the clear.
+    NoEncryption,
+    /// No trusted authority has signed the server's certificate.
+    UnknownCertificate,
+    /// The server needs a token, and none was given.
+    NoToken,
+}
+
+impl CloseReason {
+    /// Whether another attempt is sure to end the same way.
+    pub fn would_recur(&self) -> bool {
+        match self {
+            Self::FrameTooLarge(_) | Self::Refused(_) => true,
+            Self::Blocked { obstacle, .. } => {
+                matches!(obstacle, Obstacle::NoEncryption | Obstacle::NoToken)
+            }
+            _ => false,
+        }
+    }
 }
 
 /// Completes the reason for which reading stopped. A broken frame may be the last act of a process,

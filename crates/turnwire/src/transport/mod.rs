@@ -27,7 +27,7 @@ mod subprocess;
 
 /// For implementing the traits of this module.
 pub use async_trait::async_trait;
-pub use close::{CloseReason, Exit};
+pub use close::{CloseReason, Exit, Obstacle};
 pub use lanes::Lanes;
 pub use sequenced::{Carrier, Sequenced};
 pub use subprocess::Subprocess;

@@ -12,7 +12,11 @@ use tokio_tungstenite::tungstenite::{handshake, protocol::Role};
 use turnwire_proto::Framer;
 
 use super::websocket;
-use crate::{CloseReason, Transport, durable::Connector, transport::async_trait};
+use crate::{
+    CloseReason, Transport,
+    durable::Connector,
+    transport::{Obstacle, async_trait},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -77,10 +81,10 @@ impl Endpoint {
         if self.url.scheme() == "https" || self.allows_plain || self.is_loopback() {
             return Ok(());
         }
-        Err(CloseReason::Refused(format!(
-            "the token would reach {} in the clear. Use wss:// or https://, or --plain if a tunnel encrypts it",
-            self.authority()
-        )))
+        Err(CloseReason::Blocked {
+            obstacle: Obstacle::NoEncryption,
+            details: format!("the token would reach {} in the clear", self.authority()),
+        })
     }
 
     fn is_loopback(&self) -> bool {
@@ -219,11 +223,10 @@ impl std::fmt::Debug for Endpoint {
 }
 
 /// For the slips that the libraries word least clearly.
-const ADVICE: [(&str, &str); 6] = [
+const ADVICE: [(&str, &str); 5] = [
     ("Connection reset", ". If the server is full, try again soon"),
     ("Connection refused", ". Is `turnwire serve` listening there?"),
     ("not valid for name", ". Use the name that the certificate has"),
-    ("peer certificate", ". If the certificate is the server's own, give it with --ca-cert"),
     ("invalid HTTP version", ". If the server has TLS, use wss:// or https://"),
     ("corrupt message", ". If the server has no TLS, use ws:// or http://"),
 ];
@@ -256,9 +259,8 @@ impl Caller {
         };
         Err(match status {
             StatusCode::UNAUTHORIZED if self.endpoint.token.is_none() => {
-                CloseReason::Refused(format!(
-                    "{server} needs a token. Make one there with `turnwire token create`, and set TURNWIRE_TOKEN"
-                ))
+                let details = format!("{server} needs a token");
+                CloseReason::Blocked { obstacle: Obstacle::NoToken, details }
             }
             StatusCode::UNAUTHORIZED => CloseReason::Refused(format!(
                 "{server} refused the token: it is expired, revoked or not that host's"
@@ -280,6 +282,10 @@ impl Caller {
         // This is what a namesake among the trusted certificates makes of an unknown issuer.
         let cause =
             cause.replace("UnsupportedSignatureAlgorithmForPublicKeyContext", "UnknownIssuer");
-        CloseReason::Failed(format!("{}: {cause:.200}{advice}", self.endpoint.authority()))
+        let details = format!("{}: {cause:.200}{advice}", self.endpoint.authority());
+        if advice.is_empty() && cause.contains("peer certificate") {
+            return CloseReason::Blocked { obstacle: Obstacle::UnknownCertificate, details };
+        }
+        CloseReason::Failed(details)
     }
 }
