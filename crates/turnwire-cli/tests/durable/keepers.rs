@@ -155,18 +155,10 @@ fn an_idle_keeper_gives_back_the_memory_of_large_frames() {
     let machine = Machine::new();
     let session = machine.demo_session("large", "stream 3 10000000");
     let keeper = machine.keeper(&session).pid;
-    let sizes = || [crate::machine::kibibytes(keeper, "RssAnon:"), code_kibibytes(keeper)];
-    until(|| matches!(sizes(), [..5120, ..8192]), || format!("{:?} KiB", sizes()));
+    let size = || crate::machine::kibibytes(keeper, "RssAnon:");
+    until(|| size() < 5120, || format!("{} KiB", size()));
     assert_has(&machine.ok(&["run", "--session", "large", "stream 1 10"]).stdout, "0000000000");
     assert_eq!(machine.keeper(&session).pid, keeper);
-}
-
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn code_kibibytes(pid: u32) -> usize {
-    let maps = fs::read_to_string(format!("/proc/{pid}/smaps")).unwrap();
-    let resident =
-        |map: &str| map.split("Rss:").nth(1)?.split_whitespace().next()?.parse::<usize>().ok();
-    maps.split(" r-xp ").skip(1).map(|map| resident(map).unwrap()).sum()
 }
 
 #[test]

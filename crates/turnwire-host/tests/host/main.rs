@@ -4,6 +4,7 @@ mod attaching;
 mod expiry;
 mod folder;
 mod greeting;
+mod host_client;
 mod keeping;
 mod limits;
 mod listing;

@@ -215,7 +215,15 @@ fn a_bad_token_does_nothing() {
                 let frames = [call("initialize", speaks.hello())].into_iter().chain(calls.clone());
                 let batch: Batch = frames.map(Frame::new).collect();
                 let sent = async { endpoint.open().await?.writer.write(&batch).await };
-                assert!(matches!(sent.await, Err(CloseReason::Refused(_))));
+                match sent.await.unwrap_err() {
+                    CloseReason::Blocked {
+                        obstacle: turnwire::transport::Obstacle::NoToken,
+                        ..
+                    } => {
+                        assert_eq!(token, None);
+                    }
+                    reason => assert!(matches!(reason, CloseReason::Refused(_)), "{reason}"),
+                }
             }
         }
         assert_eq!(newly_heard(&site, &mut owner).await, [""; 0]);
