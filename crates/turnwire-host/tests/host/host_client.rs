@@ -55,7 +55,7 @@ async fn it_makes_finds_lists_and_deletes_a_session() {
     let found = host.find(&wanted).await.unwrap().unwrap();
     assert_eq!((&*found.session_id, found.state), ("s1", State::Idle));
     assert_eq!(host.list().await.unwrap(), [found]);
-    crash(agent).await;
+    let mut host = client(&world);
     host.delete("s1").await.unwrap();
     assert_eq!(host.find(&wanted).await.unwrap(), None);
 }
