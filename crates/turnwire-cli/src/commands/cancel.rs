@@ -50,7 +50,7 @@ async fn await_endings(
     session: &str,
     keys: &[String],
 ) -> anyhow::Result<()> {
-    while host.state(session).is_some_and(|state| keys.iter().any(|key| state.is_open(key))) {
+    while host.state(session).is_some_and(|state| state.is_any_open(keys)) {
         match host.next().await.map_err(sessions::explain)? {
             Event::Response { result, .. } => {
                 result.map_err(turnwire::Error::Rpc).context("could not cancel")?;

@@ -92,15 +92,12 @@ impl Log {
         keys: &[String],
     ) -> anyhow::Result<Option<durable::Ending>> {
         let Some(last_key) = keys.last() else { return self.latest_ending().await };
-        let (mut open, mut last_ending) = (keys.len(), None);
-        while open > 0 {
+        let mut last_ending = None;
+        while self.host.state(&self.session).is_some_and(|state| state.is_any_open(keys)) {
             if let Event::Record { record, .. } = self.print_next().await?
-                && let Some(ending) = record.entry.ending().filter(|it| keys.contains(&it.key))
+                && let Some(ending) = record.entry.ending().filter(|it| it.key == *last_key)
             {
-                open -= 1;
-                if ending.key == *last_key {
-                    last_ending = Some(ending.clone());
-                }
+                last_ending = Some(ending.clone());
             }
         }
         Ok(last_ending)

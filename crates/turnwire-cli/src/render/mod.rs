@@ -117,7 +117,7 @@ impl Screen {
         self.set_activity("working");
     }
 
-    /// What the status line says.
+    /// Sets what the status line says. With an empty text, no line is drawn.
     pub fn set_activity(&mut self, activity: &str) {
         self.status.activity = activity.into();
     }

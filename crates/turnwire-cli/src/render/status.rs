@@ -27,7 +27,9 @@ impl StatusLine {
     }
 
     pub async fn next_frame(&mut self) -> String {
-        let Some(due) = self.due else { return std::future::pending().await };
+        let Some(due) = self.due.filter(|_| !self.activity.is_empty()) else {
+            return std::future::pending().await;
+        };
         sleep_until(due).await;
         self.due = Some(Instant::now() + FRAME);
         let elapsed = self.started.elapsed();

@@ -47,6 +47,16 @@ fn updates_before_and_after_the_turn_keep_their_place() {
 }
 
 #[test]
+fn an_update_that_is_read_together_with_the_response_follows_the_turns_end() {
+    let agent = Agent::new(r#"say 1; sleep 0.3; printf '%s\n' "$(end; say 2)""#);
+    let events = run(&agent, &["--json"]).exits(0).events();
+    assert_eq!(
+        Vec::from_iter(events.iter().map(|it| &it["type"])),
+        ["update", "turn_end", "update"]
+    );
+}
+
+#[test]
 fn log_lines_are_reported_and_never_answered() {
     let agent = Agent::new(
         r#"say be; echo '[warn] retry {1}'; echo 42; echo '{}'; echo "{\"msg\":\"done\",\"id\":$id}"; say fore; end"#,

@@ -12,10 +12,16 @@ pub struct TurnSigns {
 }
 
 impl TurnSigns {
+    /// Whether an update is of a kind that can carry a sign.
+    #[inline]
+    pub(crate) fn may_be_in(update: &RawUpdate) -> bool {
+        update.kind() == UpdateKind::SessionInfoUpdate
+    }
+
     /// Takes the next update of the turn's own session.
     #[inline]
     pub fn observe(&mut self, update: &RawUpdate) {
-        if update.kind() == UpdateKind::SessionInfoUpdate
+        if Self::may_be_in(update)
             && let Some(has_failed) = quirks::codex_has_failed(&update.json())
         {
             self.has_failed = has_failed;

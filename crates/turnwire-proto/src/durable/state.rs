@@ -93,14 +93,20 @@ impl SessionState {
     #[inline]
     pub fn apply(&mut self, record: &Record) -> Option<Box<Settled>> {
         (self.last_offset, self.updated_at) = (record.offset, record.ts);
-        match &record.entry {
-            Entry::Update(update) if update.kind() == UpdateKind::AgentMessageChunk => None,
-            Entry::Update(update) => {
-                self.apply_update(update);
-                None
-            }
-            entry => self.apply_entry(entry).map(Box::new),
+        let Entry::Update(update) = &record.entry else {
+            return self.apply_entry(&record.entry).map(Box::new);
+        };
+        // Most records are pieces of a message, which change nothing else.
+        if update.kind() != UpdateKind::AgentMessageChunk {
+            self.apply_update(update);
         }
+        if TurnSigns::may_be_in(update)
+            && self.is_root(&update.session_id())
+            && let Some(turn) = &mut self.running
+        {
+            turn.signs.observe(update);
+        }
+        None
     }
 
     fn apply_entry(&mut self, entry: &Entry) -> Option<Settled> {
@@ -160,9 +166,6 @@ impl SessionState {
             UpdateKind::SessionInfoUpdate => {
                 if let Some(title) = update.json().get_text("title") {
                     self.title = Some(title_from(&title));
-                }
-                if let Some(turn) = &mut self.running {
-                    turn.signs.observe(update);
                 }
             }
             _ => {}
@@ -361,9 +364,9 @@ impl SessionState {
         self.running_key().into_iter().chain(self.queued.iter().map(|prompt| &*prompt.key))
     }
 
-    /// Whether the prompt with this key is running or waits.
-    pub fn is_open(&self, key: &str) -> bool {
-        self.open_prompts().any(|open| open == key)
+    /// Whether any prompt with one of these keys is running or waits.
+    pub fn is_any_open(&self, keys: &[String]) -> bool {
+        self.open_prompts().any(|open| keys.iter().any(|key| key == open))
     }
 
     /// How many updates the running turn has had, if its start was seen.

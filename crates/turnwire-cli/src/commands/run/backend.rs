@@ -76,6 +76,8 @@ pub enum Step<Request> {
         session: String,
         name: String,
     },
+    /// Ctrl-C came before that, and the prompt has been cancelled.
+    NotDetached,
     Ended(Box<Ending>),
     /// A failure that is not the end of a turn.
     Failed(anyhow::Error),

@@ -43,6 +43,10 @@ pub async fn run(mut options: Options) -> anyhow::Result<Status> {
     let approver = options.approver();
     let mut screen = Screen::new(options.json, options.verbose)?;
     screen.set_unattended(!approver.is_person());
+    if options.host.is_given() {
+        // Until the session is open, ssh may be asking for a password on the same line.
+        screen.set_activity("");
+    }
     let interrupts = Interrupts::listen(options.timeout, options.is_durable())?;
     let (remarks, queued_remarks) = Remarks::channel();
     let job = Job { options: &options, prompt, mcp_servers, interrupts: &interrupts, remarks };

@@ -120,8 +120,9 @@ impl<'a> OneShot<'a> {
                     }
                 }
                 Some(event) = running.turn.next() => {
+                    // The turn's end goes before what came after it, which it makes ready.
                     let step = self.step_of(event);
-                    self.ready.push_back(step);
+                    self.ready.push_front(step);
                 }
                 Some(action) = self.actions.recv() => {
                     let step = self.ask(action.permission.clone(), Asker::ClientTool(action));

@@ -126,6 +126,7 @@ impl<'a, B: Backend> TurnLoop<'a, B> {
                 self.interrupts.turn_ended();
                 self.screen.detached(&session, &name);
             }
+            Step::NotDetached => self.interrupts.turn_ended(),
             Step::Ended(ending) => {
                 self.interrupts.turn_ended();
                 if ending.outcome.is_err() && self.interrupts.gave_up() {

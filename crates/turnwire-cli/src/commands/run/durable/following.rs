@@ -30,6 +30,7 @@ pub struct Following<'a> {
     interrupts: &'a Interrupts,
     /// Whether the agent's requests are left to other clients.
     leaves_requests: bool,
+    cancel_request: Option<u64>,
     is_stored: bool,
     /// Whether the prompt is next to run, and the agent has yet to take its settings. `--detach`
     /// waits for that, so that a mistake in them is still reported.
@@ -57,6 +58,7 @@ impl<'a> Following<'a> {
             options,
             interrupts,
             leaves_requests,
+            cancel_request: None,
             is_stored: false,
             has_settings_pending: !prompt.settings.is_empty(),
         }
@@ -116,6 +118,11 @@ impl<'a> Following<'a> {
             Event::Response { request, result } if request == self.request => {
                 self.handle_receipt(result)
             }
+            Event::Response { request, .. }
+                if self.options.detach && self.cancel_request == Some(request) =>
+            {
+                return Some(Step::NotDetached);
+            }
             Event::Response { result, .. } => {
                 result.err().map(|error| Step::warning(error.message))
             }
@@ -133,7 +140,7 @@ impl<'a> Following<'a> {
         let is_interrupted = self.interrupts.cause().is_some();
         match step {
             Some(Step::Failed(_)) => step,
-            Some(Step::Ended(_)) if is_interrupted => step,
+            Some(Step::Ended(_)) if is_interrupted => Some(Step::NotDetached),
             _ if self.is_stored && !self.has_settings_pending && !is_interrupted => {
                 Some(Step::Detached { session: self.session().into(), name: self.name() })
             }
@@ -152,7 +159,7 @@ impl<'a> Following<'a> {
         self.is_stored = true;
         // The cancel may have overtaken the prompt.
         if self.interrupts.cause().is_some() {
-            self.sent.cancel_over(&mut self.host);
+            self.cancel_request = Some(self.sent.cancel_over(&mut self.host));
         }
         None
     }

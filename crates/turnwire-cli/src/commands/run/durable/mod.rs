@@ -58,7 +58,10 @@ impl<'a> Durable<'a> {
 
     #[inline]
     fn note_end(&mut self, step: Step<u64>) -> Step<u64> {
-        if matches!(step, Step::Ended(_) | Step::Failed(_) | Step::Detached { .. }) {
+        if matches!(
+            step,
+            Step::Ended(_) | Step::Failed(_) | Step::Detached { .. } | Step::NotDetached
+        ) {
             self.phase = Phase::Done;
         }
         step
