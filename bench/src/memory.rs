@@ -30,6 +30,7 @@ fn read(process: u32, file: &str) -> anyhow::Result<String> {
 /// Reads a line such as `Pss:   1024 kB`.
 fn figure(text: &str, name: &str) -> anyhow::Result<f64> {
     let line = text.lines().find_map(|line| line.strip_prefix(name));
-    let line = line.with_context(|| format!("no line starts with {name} Has the process ended?"))?;
+    let line =
+        line.with_context(|| format!("no line starts with {name} Has the process ended?"))?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }

@@ -7,7 +7,10 @@ use std::{
 
 use anyhow::{Context, ensure};
 use turnwire::Client;
-use turnwire_bench::{memory, workload::{Route, Workload}};
+use turnwire_bench::{
+    memory,
+    workload::{Route, Workload},
+};
 
 use crate::{contenders::library, home::Home, report::Report, streams::LARGE, trip};
 
@@ -40,7 +43,7 @@ fn idle(home: &Home) -> anyhow::Result<String> {
     std::thread::sleep(Duration::from_secs(5));
     let [keeper, server] = processes.map(|process| {
         let (all, anonymous) = (memory::pss(process)?, memory::anonymous_pss(process)?);
-anyhow::Ok(format!("{all:.1} MiB PSS, {anonymous:.1} of it anonymous"))
+        anyhow::Ok(format!("{all:.1} MiB PSS, {anonymous:.1} of it anonymous"))
     });
     let milliseconds = 10 * (ticks()? - before);
     Ok(format!("keeper: {}; server: {}; {milliseconds} ms of CPU in 5 s", keeper?, server?))

@@ -10,7 +10,10 @@ use turnwire::{
     remote::Endpoint,
     schema::LoadSessionRequest,
 };
-use turnwire_bench::{memory, workload::{Payload, Route, Sample, Tally, Workload}};
+use turnwire_bench::{
+    memory,
+    workload::{Payload, Route, Sample, Tally, Workload},
+};
 use turnwire_host::journal::{Folder, Store, Summary, Writer};
 
 use crate::{
@@ -26,8 +29,10 @@ use crate::{
 type Shape = fn(u64) -> Workload;
 
 pub fn measure(report: &Report, turnwire: &Path) -> anyhow::Result<()> {
-    report
-        .heading("Ten times the input", &["Of", "Usual, ms", "Ten times, ms", "Ratio", "Peak PSS in MiB"]);
+    report.heading(
+        "Ten times the input",
+        &["Of", "Usual, ms", "Ten times, ms", "Ratio", "Peak PSS in MiB"],
+    );
     let runtime = &tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let shapes: [(&str, Shape); 2] = [
         ("a turn of 200,000 chunks", |times| Workload { updates: 200_000 * times, ..SMALL }),
