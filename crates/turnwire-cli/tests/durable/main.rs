@@ -14,6 +14,7 @@ mod revival;
 mod sharing;
 #[cfg(target_os = "linux")]
 mod soak;
+mod starting;
 #[allow(dead_code, unused_imports, reason = "the other test binary uses the rest")]
 #[path = "../cli/support/mod.rs"]
 mod support;

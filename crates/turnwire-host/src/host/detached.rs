@@ -4,6 +4,7 @@ use std::{ffi::OsString, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
+use tokio::time::timeout;
 use turnwire::{Transport, internal::hide_secrets};
 
 use super::{keepers::Keepers, socket::KeeperSockets};
@@ -11,7 +12,7 @@ use crate::{
     Launcher, Process,
     journal::{Folder, KeeperAddress},
     keeper::KeeperOptions,
-    unix::{daemon, signals},
+    unix::{daemon, signals, systemd::{self, Manager}},
 };
 
 /// Tells a keeper its socket's name. The socket itself is its standard input.
@@ -25,22 +26,54 @@ pub(super) struct DetachedKeepers {
 #[async_trait]
 impl Keepers for DetachedKeepers {
     async fn start(&self) -> io::Result<Transport> {
-        // The socket exists before the keeper does, so there is no start-up to wait for.
-        let name = KeeperSockets::new_name();
-        let socket = self.sockets.bind(&name)?;
-        let link = self.sockets.connect(&name).await?;
-        let mut keeper = daemon::command(&self.command, socket);
-        keeper.env(SOCKET_VARIABLE, &name);
-        hide_secrets(keeper.as_std_mut());
-        if let Err(error) = keeper.status().await {
-            self.sockets.remove(&name);
-            return Err(error);
+        self.check_program()?;
+        if let Some(manager) = Manager::find().await
+            && let Ok(link) = self.start_under(Some(manager)).await
+        {
+            return Ok(link);
         }
-        Ok(link)
+        self.start_under(None).await
     }
 
     async fn connect(&self, socket: &str) -> io::Result<Transport> {
         self.sockets.connect(socket).await
+    }
+}
+
+impl DetachedKeepers {
+    fn check_program(&self) -> io::Result<()> {
+        let Some(program) = self.command.first() else { return Ok(()) };
+        daemon::check_program(program).map_err(|error| {
+            let advice = format!(
+                "{} can no longer be run: {error}. If an upgrade has moved or removed it, restart \
+                 `turnwire serve`, or the editor that runs `turnwire acp`, with the new one",
+                program.display()
+            );
+            io::Error::new(error.kind(), advice)
+        })
+    }
+
+    /// Each attempt has a socket of its own, so a keeper that starts too late has no client, and leaves.
+    async fn start_under(&self, manager: Option<Manager>) -> io::Result<Transport> {
+        // The socket exists before the keeper does, so there is no start-up to wait for.
+        let name = KeeperSockets::new_name();
+        let socket = self.sockets.bind(&name)?;
+        let link = self.sockets.connect(&name).await?;
+        let scope = manager.map(|manager| manager.scope(&format!("turnwire-keeper-{name}")));
+        let mut keeper = daemon::command(scope, &self.command, socket);
+        keeper.env(SOCKET_VARIABLE, &name);
+        hide_secrets(keeper.as_std_mut());
+        let status = match manager {
+            Some(_) => timeout(systemd::PATIENCE, keeper.status()).await.map_err(Into::into).flatten(),
+            None => keeper.status().await,
+        };
+        let error = match status {
+            Ok(status) if status.success() => return Ok(link),
+            Ok(status) => io::Error::other(format!("the shell that starts it ended with {status}")),
+            Err(error) => error,
+        };
+        self.sockets.remove(&name);
+        Err(error)
     }
 }
 

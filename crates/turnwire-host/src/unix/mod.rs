@@ -6,3 +6,4 @@ pub mod files;
 pub mod process_table;
 pub mod signals;
 pub mod sockets;
+pub mod systemd;
