@@ -122,7 +122,7 @@ impl HostChoice {
             let why = "a server runs only the agents that it names; pick one with --agent NAME";
             return Err(Usage(why.into()));
         }
-        let mut endpoint = self.protect(Endpoint::new(url).map_err(|_| no_url(url))?);
+        let mut endpoint = self.protect(Endpoint::for_host(url).map_err(|_| no_url(url))?);
         if let Some(name) = agent.and_then(|agent| agent.name.as_ref()) {
             endpoint = endpoint.query("agent", name);
         }

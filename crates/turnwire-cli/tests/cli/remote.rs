@@ -1,6 +1,6 @@
 //! `token`, and `--host` against a `serve` on loopback.
 
-use std::process::Command;
+use std::{io::{BufRead, BufReader}, net::TcpListener, process::Command};
 
 use serde_json::json;
 
@@ -162,6 +162,20 @@ fn no_token_goes_off_loopback_in_the_clear_unasked() {
         assert_has(&machine.ok(&[&link[..], &["--plain"]].concat()).stdout, "#code=");
     }
     assert_eq!(machine.ok(&["token", "ls", "--json"]).events().len(), 2);
+}
+
+#[test]
+fn a_link_and_a_host_keep_a_proxys_prefix() {
+    let machine = Machine::new();
+    for path in ["/tw", "/tw/", "/tw/acp"] {
+        let link = machine.ok(&["token", "create", "--link", &format!("ws://127.0.0.1:1{path}")]);
+        assert_has(&link.stdout, "http://127.0.0.1:1/tw/#code=");
+    }
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/tw", proxy.local_addr().unwrap());
+    let _list = machine.turnwire(&["ls", "--host", &url]).start();
+    let request = BufReader::new(proxy.accept().unwrap().0).lines().next().unwrap().unwrap();
+    assert_eq!(request, "POST /tw/acp HTTP/1.1");
 }
 
 #[test]

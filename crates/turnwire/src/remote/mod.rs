@@ -25,3 +25,7 @@ pub use client::Endpoint;
 #[cfg(feature = "remote-server")]
 pub use server::{Admission, Refusal, Server, ServerLimits, Service, bearer_token};
 pub use ssh::Ssh;
+
+/// How long a WebSocket or an event stream stays silent. Proxies commonly cut one after a minute.
+#[cfg(any(feature = "remote-client", feature = "remote-server"))]
+const KEEP_ALIVE: std::time::Duration = std::time::Duration::from_secs(15);

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{io::{AsyncRead, AsyncWrite}, sync::Mutex, time::{Instant, sleep_until}};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
@@ -18,9 +18,10 @@ use tokio_tungstenite::{
         },
     },
 };
-use tokio_util::io::InspectReader;
+use tokio_util::{io::InspectReader, sync::{CancellationToken, DropGuard}};
 use turnwire_proto::{FrameTooLarge, Framer};
 
+use super::KEEP_ALIVE;
 use crate::{
     CloseReason, Transport,
     durable::wire,
@@ -50,7 +51,10 @@ pub(super) async fn transport(
     let (sink, messages) =
         WebSocketStream::from_raw_socket(stream, role, Some(config)).await.split();
     let reader = Reader { messages, bytes_read, limit: Framer::DEFAULT_MAX_FRAME_BYTES, end: None };
-    Transport::new(reader, Writer(Some(sink)))
+    let output = Arc::new(Mutex::new(Output { sink, written_at: Instant::now() }));
+    let stop = CancellationToken::new();
+    tokio::spawn(stop.clone().run_until_cancelled_owned(ping_while_idle(output.clone())));
+    Transport::new(reader, Writer(Some((output, stop.drop_guard()))))
 }
 
 struct Reader<S> {
@@ -101,12 +105,34 @@ impl<S: Stream<Item = Result<Message, Error>> + Send + Unpin + 'static> FrameRea
     }
 }
 
-struct Writer<S>(Option<S>);
+struct Output<S> {
+    sink: S,
+    written_at: Instant,
+}
+
+async fn ping_while_idle<S: Sink<Message> + Unpin>(output: Arc<Mutex<Output<S>>>) {
+    loop {
+        let due = output.lock().await.written_at + KEEP_ALIVE;
+        sleep_until(due).await;
+        let mut output = output.lock().await;
+        if output.written_at.elapsed() >= KEEP_ALIVE {
+            if output.sink.send(Message::Ping(Default::default())).await.is_err() {
+                return;
+            }
+            output.written_at = Instant::now();
+        }
+    }
+}
+
+/// The guard ends the pings. Both are gone after the close.
+struct Writer<S>(Option<(Arc<Mutex<Output<S>>>, DropGuard)>);
 
 #[async_trait]
 impl<S: Sink<Message, Error = Error> + Send + Unpin + 'static> FrameWriter for Writer<S> {
     async fn write(&mut self, batch: &Batch) -> Result<(), CloseReason> {
-        let sink = self.0.as_mut().ok_or(CloseReason::Closed)?;
+        let (output, _) = self.0.as_ref().ok_or(CloseReason::Closed)?;
+        let Output { sink, written_at } = &mut *output.lock().await;
+        *written_at = Instant::now();
         for frame in batch.frames() {
             let text = frame.into_bytes().try_into().expect("a frame is UTF-8");
             sink.feed(Message::Text(text)).await.map_err(close_reason)?;
@@ -116,8 +142,10 @@ impl<S: Sink<Message, Error = Error> + Send + Unpin + 'static> FrameWriter for W
 
     /// WebSocket has no half-close: the peer can send nothing new once it has seen this.
     async fn close(&mut self) {
-        if let Some(mut sink) = self.0.take() {
-            _ = tokio::time::timeout(std::time::Duration::from_secs(1), sink.close()).await;
+        if let Some((output, pings)) = self.0.take() {
+            drop(pings);
+            let close = async { output.lock().await.sink.close().await };
+            _ = tokio::time::timeout(std::time::Duration::from_secs(1), close).await;
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, atomic::AtomicU64},
+    num::NonZeroU64,
+    sync::{Arc, atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed}},
     time::Duration,
 };
 
+use bytes::Bytes;
 use parking_lot::Mutex;
-use reqwest::{Method, RequestBuilder, Response, header};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
 use tokio::{
     sync::{Semaphore, mpsc},
     time::{sleep, timeout},
@@ -25,12 +27,16 @@ use super::{
 use crate::{
     CloseReason,
     remote::http::{
-        self, CONNECTION_HEADER, CONTROL, EVENT_STREAM, JSON, SEQUENCE_HEADER, SESSION_HEADER,
+        self, CONNECTION_HEADER, CONTROL, EVENT_STREAM, JSON, Part, SEQUENCE_HEADER, SESSION_HEADER,
     },
     transport::{Batch, Carrier, Frame, FrameReader, FrameWriter, Packet, async_trait},
 };
 
 const MAX_POSTS_IN_FLIGHT: usize = 8;
+/// A larger frame goes to our own server in parts. This is half of what nginx takes by default.
+const MAX_POST_BYTES: usize = 512 << 10;
+/// A post that is refused as too large is halved, down to this.
+const MIN_POST_BYTES: usize = 4 << 10;
 /// Our own server sends further sessions on the connection's stream.
 const MAX_SEQUENCED_STREAMS: usize = 32;
 /// Once one stream has ended, how long the others have to deliver what they still carry.
@@ -45,6 +51,9 @@ struct HttpState {
     session_readers: TaskTracker,
     /// The sessions of the server's open requests, which an answer must name.
     asked: Mutex<HashMap<String, String>>,
+    max_post_bytes: AtomicUsize,
+    /// Held while a frame goes in parts, since the server takes one such at a time.
+    sending_parts: tokio::sync::Mutex<()>,
     ended: CancellationToken,
 }
 
@@ -73,6 +82,8 @@ impl HttpConnection {
             streams,
             session_readers: TaskTracker::new(),
             asked,
+            max_post_bytes: MAX_POST_BYTES.into(),
+            sending_parts: Default::default(),
             ended: ended.clone(),
         });
         shared.follow(None).await?;
@@ -92,10 +103,45 @@ impl HttpState {
         session.iter().fold(request, |request, session| request.header(SESSION_HEADER, *session))
     }
 
-    fn post(&self, session: Option<&str>, frame: Frame) -> RequestBuilder {
-        self.request(Method::POST, session)
-            .header(header::CONTENT_TYPE, JSON)
-            .body(frame.into_bytes())
+    fn post(&self, session: Option<&str>, body: Bytes) -> RequestBuilder {
+        self.request(Method::POST, session).header(header::CONTENT_TYPE, JSON).body(body)
+    }
+
+    async fn post_packet(&self, packet: Packet) -> Result<(), CloseReason> {
+        let Packet::Frame { tseq, frame } = packet else {
+            let post = self.post(None, packet.to_json().into_bytes());
+            return self.caller.send(post.header(SEQUENCE_HEADER, CONTROL)).await.map(drop);
+        };
+        let bytes = frame.into_bytes();
+        let may_fit = bytes.len() <= self.max_post_bytes.load(Relaxed);
+        if may_fit && self.offer(tseq.to_string(), bytes.clone()).await? {
+            return Ok(());
+        }
+        self.post_in_parts(tseq, bytes).await
+    }
+
+    async fn post_in_parts(&self, tseq: NonZeroU64, bytes: Bytes) -> Result<(), CloseReason> {
+        let _only_sender = self.sending_parts.lock().await;
+        let mut part = Part { tseq, start: 0, total: bytes.len() };
+        while part.start < part.total {
+            let end = part.total.min(part.start + self.max_post_bytes.load(Relaxed));
+            if self.offer(part.to_string(), bytes.slice(part.start..end)).await? {
+                part.start = end;
+            }
+        }
+        Ok(())
+    }
+
+    /// Posts a body, and says whether it was taken. If it was too large, later ones are smaller.
+    async fn offer(&self, sequence: String, body: Bytes) -> Result<bool, CloseReason> {
+        let half = body.len() / 2;
+        let post = self.post(None, body).header(SEQUENCE_HEADER, sequence);
+        let response = post.send().await.map_err(|error| self.caller.failure(error))?;
+        if response.status() == StatusCode::PAYLOAD_TOO_LARGE && half >= MIN_POST_BYTES {
+            self.max_post_bytes.fetch_min(half, Relaxed);
+            return Ok(false);
+        }
+        self.caller.check(response).await.map(|_| true)
     }
 
     /// Runs `work` while the connection lasts, which its failure ends.
@@ -158,20 +204,14 @@ impl HttpState {
 impl Carrier for HttpConnection {
     async fn send(&self, packets: Vec<Packet>) -> Result<(), CloseReason> {
         for packet in packets {
-            let (number, frame) = match packet {
-                Packet::Frame { tseq, frame } => (tseq.to_string(), frame),
-                control => (CONTROL.into(), control.to_json()),
-            };
-            let message = Message::parse(frame.clone()).ok();
-            if let Some(session) = message.as_ref().and_then(http::session_of) {
+            if let Packet::Frame { frame, .. } = &packet
+                && let Ok(message) = Message::parse(frame.clone())
+                && let Some(session) = http::session_of(&message)
+            {
                 self.shared.follow_soon(&session, MAX_SEQUENCED_STREAMS);
             }
-            let place = self.posts.clone().acquire_owned().await;
-            let (shared, post) = (
-                self.shared.clone(),
-                self.shared.post(None, frame).header(SEQUENCE_HEADER, number),
-            );
-            self.shared.spawn(async move { shared.caller.send(post).await.map(|_| drop(place)) });
+            let (place, shared) = (self.posts.clone().acquire_owned().await, self.shared.clone());
+            self.shared.spawn(async move { shared.post_packet(packet).await.map(|()| drop(place)) });
         }
         Ok(())
     }
@@ -245,7 +285,8 @@ impl HttpConnection {
         if session.as_ref().is_some_and(|session| self.shared.claim(session, usize::MAX)) {
             self.shared.follow(session.as_deref()).await?;
         }
-        self.shared.caller.send(self.shared.post(session.as_deref(), frame)).await.map(drop)
+        let post = self.shared.post(session.as_deref(), frame.into_bytes());
+        self.shared.caller.send(post).await.map(drop)
     }
 }
 

@@ -29,7 +29,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 /// use turnwire::{Client, Transport, remote::Endpoint};
 ///
-/// let endpoint = Endpoint::new("wss://devbox:7420")?.token(std::env::var("TURNWIRE_TOKEN")?);
+/// let endpoint = Endpoint::for_host("wss://devbox:7420")?.token(std::env::var("TURNWIRE_TOKEN")?);
 /// let client = Client::connect(Transport::durable(endpoint)).await?;
 /// # Ok(()) }
 /// ```
@@ -63,6 +63,16 @@ impl Endpoint {
             parsed.set_path("/acp");
         }
         Ok(Self { url: parsed, is_websocket, token: None, allows_plain: false, roots: Vec::new() })
+    }
+
+    /// The same for `turnwire serve`, which a proxy may have put under a prefix: `/acp` is added to
+    /// a path that does not end with it.
+    pub fn for_host(url: &str) -> Result<Self, CloseReason> {
+        let mut endpoint = Self::new(url)?;
+        let path = endpoint.url.path().trim_end_matches('/');
+        let path = format!("{}/acp", path.strip_suffix("/acp").unwrap_or(path));
+        endpoint.url.set_path(&path);
+        Ok(endpoint)
     }
 
     /// Sends this as `Authorization: Bearer`.
@@ -244,13 +254,23 @@ impl Caller {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, CloseReason> {
-        let mut response = request.send().await.map_err(|error| self.failure(error))?;
+        self.check(request.send().await.map_err(|error| self.failure(error))?).await
+    }
+
+    /// Turns a response that refuses into its reason.
+    async fn check(&self, mut response: Response) -> Result<Response, CloseReason> {
         let (status, server) = (response.status(), self.endpoint.authority());
         if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
         let words = response.chunk().await.ok().flatten().unwrap_or_default();
-        let words = match String::from_utf8_lossy(&words).trim() {
+        let words = String::from_utf8_lossy(&words);
+        // A proxy's page of HTML says no more than its status.
+        let words = match if words.starts_with('<') { "" } else { words.trim() } {
+            "" if status == StatusCode::PAYLOAD_TOO_LARGE => format!(
+                "{server} answered {status}. Raise the proxy's limit on a request's body \
+                 (client_max_body_size in nginx), or use ws:// or wss://"
+            ),
             "" if status == StatusCode::NOT_FOUND => {
                 format!("{server} answered {status}. Check the URL's path, which is usually /acp")
             }

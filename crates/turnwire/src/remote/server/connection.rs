@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use turnwire_proto::{FrameTooLarge, Framer, Id, Message};
 
-use super::{Refusal, refusal, streams::Streams};
+use super::{Refusal, parts::Unfinished, refusal, streams::Streams};
 use crate::{
     CloseReason, Transport,
     transport::{Batch, Carrier, Frame, FrameReader, FrameWriter, Packet, Sequenced, async_trait},
@@ -22,6 +22,7 @@ pub(super) struct Connection {
     pub is_sequenced: bool,
     pub streams: Arc<Streams>,
     pub bytes_read: Arc<AtomicU64>,
+    pub unfinished: parking_lot::Mutex<Unfinished>,
     posts: mpsc::Sender<Packet>,
 }
 
@@ -59,7 +60,7 @@ impl Connection {
             in_use: Some(in_use),
         };
         (
-            Arc::new(Self { identity, is_sequenced, streams, bytes_read, posts }),
+            Arc::new(Self { identity, is_sequenced, streams, bytes_read, unfinished: Default::default(), posts }),
             Transport::new(reader, writer),
             greeting,
         )

@@ -2,6 +2,7 @@
 
 mod connection;
 mod metered;
+mod parts;
 mod share;
 mod streamable;
 mod streams;
@@ -26,6 +27,8 @@ use share::{Pool, Share};
 
 /// A browser cannot set headers on a WebSocket, so it offers this subprotocol, and `bearer.TOKEN`.
 const BROWSER_PROTOCOL: &str = "turnwire";
+const LOST_UPGRADE: &str = "A proxy has dropped this WebSocket's Upgrade header. Have it pass on \
+    Upgrade and Connection over HTTP/1.1, or use http:// or https://";
 
 /// Decides who is let in, and serves them.
 #[async_trait]
@@ -217,6 +220,9 @@ impl Running {
         match parts.method {
             Method::GET if parts.headers.contains_key(header::UPGRADE) => {
                 self.upgrade(parts, admission)
+            }
+            Method::GET if parts.headers.contains_key(header::SEC_WEBSOCKET_KEY) => {
+                Err(refusal(StatusCode::BAD_REQUEST, LOST_UPGRADE))
             }
             Method::GET => self.stream(&parts.headers, &admission),
             Method::POST => self.post(&parts.headers, body, admission).await,

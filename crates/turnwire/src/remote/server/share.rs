@@ -46,6 +46,12 @@ impl Share {
         take(&self.pool.all, units, &mut self.of_all)
     }
 
+    /// Takes over what the same client has in another share.
+    pub fn merge(&mut self, other: Self) {
+        other.of_all.into_iter().for_each(|more| hold(more, &mut self.of_all));
+        other.of_restricted.into_iter().for_each(|more| hold(more, &mut self.of_restricted));
+    }
+
     /// Gives everything back.
     pub fn clear(&mut self) {
         (self.of_all, self.of_restricted) = (None, None);
@@ -59,9 +65,13 @@ fn take(
 ) -> Result<(), Exhausted> {
     let units = units.try_into().map_err(|_| Exhausted)?;
     let more = from.clone().try_acquire_many_owned(units).map_err(|_| Exhausted)?;
+    hold(more, held);
+    Ok(())
+}
+
+fn hold(more: OwnedSemaphorePermit, held: &mut Option<OwnedSemaphorePermit>) {
     match held {
         Some(held) => held.merge(more),
         None => *held = Some(more),
     }
-    Ok(())
 }

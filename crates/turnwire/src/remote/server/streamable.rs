@@ -15,11 +15,11 @@ use futures_util::StreamExt;
 use tokio::time::timeout;
 use turnwire_proto::{Message, method::INITIALIZE};
 
-use super::{Admission, Refusal, Running, connection::Connection, refusal, share::Share, text};
+use super::{Admission, Refusal, Running, connection::Connection, parts::Received, refusal, text};
 use crate::{
     durable::wire,
     remote::http::{
-        self, CONNECTION_HEADER, CONTROL, EVENT_STREAM, JSON, SEQUENCE_HEADER, SESSION_HEADER,
+        self, CONNECTION_HEADER, CONTROL, EVENT_STREAM, JSON, Part, SEQUENCE_HEADER, SESSION_HEADER,
     },
     transport::{Frame, Packet},
 };
@@ -86,13 +86,17 @@ impl Running {
             .contains_key(CONNECTION_HEADER)
             .then(|| self.connection(headers, &admission))
             .transpose()?;
-        let mut room = self.posted_bytes.share(admission.is_restricted);
-        let frame = self.read_body(headers, body, connection.as_deref(), &mut room).await?;
+        let received = self.read_body(headers, body, connection.as_deref(), &admission).await?;
         let Some(connection) = connection else {
-            return self.open(headers, frame, admission).await;
+            return self.open(headers, Frame::new(received.bytes), admission).await;
         };
+        let sequence = text(headers, SEQUENCE_HEADER).filter(|_| connection.is_sequenced);
+        if let Some(part) = sequence.and_then(Part::parse) {
+            return self.post_part(&connection, part, received).await;
+        }
+        let frame = Frame::new(received.bytes);
         let bad = |why| refusal(StatusCode::BAD_REQUEST, why);
-        let packet = match text(headers, SEQUENCE_HEADER).filter(|_| connection.is_sequenced) {
+        let packet = match sequence {
             Some(CONTROL) => Packet::from_json(&frame).ok_or_else(|| bad("That is no packet"))?,
             Some(number) => Packet::Frame {
                 tseq: number.parse().map_err(|_| bad("That is no sequence number"))?,
@@ -129,28 +133,44 @@ impl Running {
         Ok(StatusCode::ACCEPTED.into_response())
     }
 
+    async fn post_part(
+        &self,
+        connection: &Connection,
+        part: Part,
+        body: Received,
+    ) -> Result<Response, Refusal> {
+        self.check_size(part.total)?;
+        let whole = connection.unfinished.lock().add(part, body)?;
+        if let Some(whole) = whole {
+            connection.post(Packet::Frame { tseq: part.tseq, frame: Frame::new(whole.bytes) }).await?;
+        }
+        Ok(StatusCode::ACCEPTED.into_response())
+    }
+
+    fn check_size(&self, message_bytes: usize) -> Result<(), Refusal> {
+        let limit = self.server.limits.max_frame_bytes + wire::WRAPPING_BYTES;
+        if message_bytes > limit {
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, format!("A message has {limit} bytes at most")));
+        }
+        Ok(())
+    }
+
     async fn read_body(
         &self,
         headers: &HeaderMap,
         body: Body,
         connection: Option<&Connection>,
-        room: &mut Share,
-    ) -> Result<Frame, Refusal> {
-        let limit = self.server.limits.max_frame_bytes + wire::WRAPPING_BYTES;
-        let too_large =
-            || (StatusCode::PAYLOAD_TOO_LARGE, format!("A message has {limit} bytes at most"));
+        admission: &Admission,
+    ) -> Result<Received, Refusal> {
+        let mut room = self.posted_bytes.share(admission.is_restricted);
         let busy = |_| {
             refusal(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "The server is receiving as much as it can hold",
             )
         };
-        if text(headers, header::CONTENT_LENGTH)
-            .and_then(|it| it.parse().ok())
-            .is_some_and(|length: usize| length > limit)
-        {
-            return Err(too_large());
-        }
+        let length = text(headers, header::CONTENT_LENGTH).and_then(|it| it.parse().ok());
+        self.check_size(length.unwrap_or(0))?;
         let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::new());
         while let Some(piece) = timeout(STALL, pieces.next())
             .await
@@ -158,16 +178,14 @@ impl Running {
         {
             let piece =
                 piece.map_err(|_| refusal(StatusCode::BAD_REQUEST, "The body is cut short"))?;
-            if bytes.len() + piece.len() > limit {
-                return Err(too_large());
-            }
+            self.check_size(bytes.len() + piece.len())?;
             room.grow(piece.len()).map_err(busy)?;
             connection
                 .iter()
                 .for_each(|it| _ = it.bytes_read.fetch_add(piece.len() as u64, Relaxed));
             bytes.extend_from_slice(&piece);
         }
-        Ok(Frame::new(bytes))
+        Ok(Received { bytes, room })
     }
 
     async fn open(

@@ -10,9 +10,8 @@ use tokio_util::sync::CancellationToken;
 use turnwire_proto::{Id, Message, UpdateKind};
 
 use super::{Refusal, refusal};
-use crate::{CloseReason, remote::http, transport::Frame};
+use crate::{CloseReason, remote::{KEEP_ALIVE, http}, transport::Frame};
 
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How long events wait for a client to open their stream.
 const READER_PATIENCE: Duration = Duration::from_secs(30);
 /// With this much in one stream, or on its way to the sockets, the sender waits.

@@ -1,6 +1,7 @@
 //! The network transports, on loopback.
 
 mod breaks;
+mod proxies;
 mod raw;
 mod requests;
 

@@ -75,7 +75,7 @@ fn a_faulty_handshake_is_refused_with_the_version_that_would_do() {
 
 impl Reply {
     /// A short WebSocket frame, under a mask of zeros.
-    async fn send_frame(&mut self, opcode: u8, payload: &[u8]) {
+    pub async fn send_frame(&mut self, opcode: u8, payload: &[u8]) {
         let head = [0x80 | opcode, 0x80 | payload.len() as u8, 0, 0, 0, 0];
         self.socket.write_all(&[&head, payload].concat()).await.unwrap();
     }
