@@ -13,7 +13,7 @@ use turnwire::remote::ServerLimits;
 use turnwire_host::{
     Launch,
     cluster::{Node, NodeOptions},
-    server::{Server, Tls, listen},
+    server::{Server, Tls, listen, service_that_ends_keepers},
     tokens::{Scope, Tokens},
 };
 
@@ -32,7 +32,7 @@ pub struct Options {
     /// The address to listen on [default: 127.0.0.1:7420, and with --nats none]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// A PEM certificate chain. Off loopback, this or --behind-proxy is needed
+    /// A PEM certificate chain, read again when it changes. Off loopback, this or --behind-proxy is needed
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// Its PEM private key
@@ -96,6 +96,10 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     } else if options.trust.is_empty() {
         render::tell("without --trust KEY, only tokens that were made here reach this node");
     }
+    tokio::spawn(warn_if_a_restart_ends_turns());
+    if let Some(tls) = &tls {
+        tokio::spawn(tls.clone().follow_renewals(tell_of_renewal));
+    }
     let max_connections = options.max_connections as usize;
     let server = Server {
         host,
@@ -121,6 +125,22 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
         _ = signals.next() => {}
     }
     Ok(Status::Success)
+}
+
+async fn warn_if_a_restart_ends_turns() {
+    if let Some(service) = service_that_ends_keepers().await {
+        render::tell(format_args!(
+            "stopping or restarting {service} will end every turn. Give it KillMode=process, or run \
+             `loginctl enable-linger` for its user"
+        ));
+    }
+}
+
+fn tell_of_renewal(outcome: std::io::Result<()>) {
+    match outcome {
+        Ok(()) => render::tell("the renewed certificate is in use"),
+        Err(error) => render::tell(format_args!("the earlier certificate stays in use: {error}")),
+    }
 }
 
 /// The default, and those that a client may name.

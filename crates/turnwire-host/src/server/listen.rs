@@ -1,6 +1,6 @@
 //! Accepting sockets, with or without TLS.
 
-use std::{io, path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::Router;
 use hyper::{
@@ -18,50 +18,13 @@ use tokio::{
     net::TcpListener,
     time::{sleep, timeout},
 };
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{
-        ServerConfig, crypto,
-        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    },
-};
 
-use super::socket_slots::{SocketSlot, SocketSlots};
+use super::{Tls, socket_slots::{SocketSlot, SocketSlots}};
 
 /// Sockets that speak HTTP; a WebSocket counts as a connection instead.
 const MAX_SOCKETS: usize = 6144;
 /// How long the TLS handshake, or a request's headers, may take. This also ends an idle socket.
 const PATIENCE: Duration = Duration::from_secs(15);
-
-/// A certificate and its key.
-#[derive(Clone)]
-pub struct Tls(TlsAcceptor);
-
-impl Tls {
-    /// Reads a chain and its private key from PEM files.
-    pub fn load(chain: &Path, key: &Path) -> io::Result<Self> {
-        let unreadable = |path: &Path, error: &dyn std::fmt::Display| {
-            io::Error::other(format!("{}: {error}", path.display()))
-        };
-        let certificates = CertificateDer::pem_file_iter(chain)
-            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-            .map_err(|it| unreadable(chain, &it))?;
-        if certificates.is_empty() {
-            return Err(unreadable(chain, &"it holds no PEM certificate"));
-        }
-        let private = PrivateKeyDer::from_pem_file(key).map_err(|error| {
-            unreadable(key, &format_args!("no PEM private key was read: {error}"))
-        })?;
-        let config =
-            ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
-                .with_safe_default_protocol_versions()
-                .and_then(|builder| {
-                    builder.with_no_client_auth().with_single_cert(certificates, private)
-                })
-                .map_err(|error| unreadable(chain, &error))?;
-        Ok(Self(Arc::new(config).into()))
-    }
-}
 
 /// Serves `router` for ever.
 pub async fn listen(listener: TcpListener, tls: Option<Tls>, router: Router) {
@@ -84,7 +47,7 @@ pub async fn listen_up_to(
         };
         let Some(slot) = slots.admit().map(Arc::new) else { continue };
         _ = socket.set_nodelay(true);
-        // Stock clients send no pings, so only TCP can notice that one has vanished.
+        // Nothing waits for the answer to a ping, so only TCP can notice that a stock client has vanished.
         _ = socket2::SockRef::from(&socket).set_tcp_keepalive(
             &socket2::TcpKeepalive::new()
                 .with_time(Duration::from_secs(30))
@@ -95,7 +58,7 @@ pub async fn listen_up_to(
             match tls {
                 None => speak_http(socket, router, slot).await,
                 Some(tls) => {
-                    if let Ok(Ok(socket)) = timeout(PATIENCE, tls.0.accept(socket)).await {
+                    if let Ok(Ok(socket)) = timeout(PATIENCE, tls.acceptor().accept(socket)).await {
                         speak_http(socket, router, slot).await;
                     }
                 }

@@ -6,6 +6,7 @@ mod listen;
 mod page;
 mod sign_in;
 mod socket_slots;
+mod tls;
 
 use std::{
     collections::BTreeMap,
@@ -31,8 +32,11 @@ use crate::{
     tokens::{Claims, Tokens},
 };
 pub(crate) use guests::Guests;
-pub use listen::{Tls, listen, listen_up_to};
+pub use listen::{listen, listen_up_to};
 use socket_slots::SocketSlot;
+pub use tls::Tls;
+
+pub use crate::unix::systemd::service_that_ends_keepers;
 
 /// What a server offers, and to whom. Every client needs a token, on loopback too.
 pub struct Server {
