@@ -1,8 +1,10 @@
 // The token that this browser holds: how it gets one, and how it gives it up. All tabs share it.
 
-const STORED_TOKEN = "turnwire-token";
+/** Behind a proxy, several hosts may share one origin, and so its storage. */
+const PREFIX = new URL(".", location.href).pathname.slice(0, -1);
+const STORED_TOKEN = `turnwire-token${PREFIX}`;
 /** Set while the token is one that the user pasted, and so may also use elsewhere. */
-const IS_PASTED = "turnwire-token-is-pasted";
+const IS_PASTED = `turnwire-token-is-pasted${PREFIX}`;
 const PATIENCE_MS = 30000;
 
 export const fragment = () => new URLSearchParams(location.hash.slice(1));

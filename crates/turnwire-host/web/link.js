@@ -6,6 +6,8 @@ import { ACP, TURNWIRE } from "./methods.js";
 const HEARTBEAT_MS = 2000;
 const SILENCE_MS = 10000;
 const MAX_BACKOFF_MS = 5000;
+/** After this many WebSockets in a row have failed where a plain request worked, a proxy is blamed. */
+const SUSPICIOUS_FAILURES = 3;
 export const TRY_AGAIN = -32010;
 
 /** The host's own answer, as opposed to a broken link. */
@@ -20,7 +22,7 @@ export class Refusal extends Error {
 /**
  * @typedef {object} LinkListener
  * @property {(rights: {mayDrive: boolean, mayCreate: boolean}) => void} online
- * @property {() => void} offline
+ * @property {(advice: string) => void} offline The advice is empty while no cause is known.
  * @property {(why: string) => void} refused There is no further attempt.
  * @property {(method: string, params: any) => void} notified
  */
@@ -32,6 +34,8 @@ export class HostLink {
   #pending = new Map();
   #lastId = 0;
   #failures = 0;
+  #failuresInReach = 0;
+  #advice = "";
   #heardAt = 0;
   #beatAt = 0;
   #isClosed = false;
@@ -98,7 +102,8 @@ export class HostLink {
     };
     try {
       const greeting = await this.request(ACP.initialize, hello);
-      this.#failures = 0;
+      this.#failures = this.#failuresInReach = 0;
+      this.#advice = "";
       this.isOnline = true;
       this.#listener.online(greeting._meta.turnwire);
     } catch (error) {
@@ -143,21 +148,36 @@ export class HostLink {
   async #drop() {
     if (!this.#socket) return;
     this.#hangUp();
-    this.#listener.offline();
-    const refusal = this.#failures > 0 && (await this.#probe());
+    this.#listener.offline(this.#advice);
+    const status = this.#failures > 0 ? await this.#probe() : undefined;
     if (this.#isClosed) return;
-    if (refusal) return this.#listener.refused(refusal);
+    if (status === 401)
+      return this.#listener.refused("This token is expired, revoked or not this host's.");
+    // The probe has no content type, which is the last thing that the host checks.
+    this.#failuresInReach = status === 415 ? this.#failuresInReach + 1 : 0;
+    this.#advice = this.#adviceFor(status);
+    this.#listener.offline(this.#advice);
     const backoff = Math.min(100 * (2 ** this.#failures++ - 1), MAX_BACKOFF_MS);
     setTimeout(() => this.#connect(), backoff * (1 - Math.random() / 2));
   }
 
-  /** A browser does not say why a WebSocket was refused, but a plain request does. */
+  /** @param {number | undefined} status The probe's. */
+  #adviceFor(status) {
+    if (status === 403)
+      return `The host refuses this address. Have the proxy pass on Host, or give serve --origin ${location.origin}.`;
+    if (this.#failuresInReach >= SUSPICIOUS_FAILURES)
+      return "The host answers, but takes no WebSocket. It is full, or a proxy drops the Upgrade header.";
+    return "";
+  }
+
+  /** A browser does not say why a WebSocket was refused, but a post, which has an Origin too, does. */
   async #probe() {
     const options = {
+      method: "POST",
       headers: { Authorization: `Bearer ${this.#token}` },
       signal: AbortSignal.timeout(5000),
     };
     const response = await fetch(this.#url, options).catch(() => undefined);
-    return response?.status === 401 && "This token is expired, revoked or not this host's.";
+    return response?.status;
   }
 }

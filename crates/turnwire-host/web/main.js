@@ -59,7 +59,8 @@ function start(token) {
       renderer.work();
       refresh();
     },
-    offline() {
+    offline(advice) {
+      byId("offline-advice").textContent = advice;
       byId("offline").hidden = false;
     },
     refused(why) {
