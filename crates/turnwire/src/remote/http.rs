@@ -38,7 +38,11 @@ impl Part {
     pub fn parse(header: &str) -> Option<Self> {
         let (tseq, place) = header.split_once(' ')?;
         let (start, total) = place.split_once('/')?;
-        Some(Self { tseq: tseq.parse().ok()?, start: start.parse().ok()?, total: total.parse().ok()? })
+        Some(Self {
+            tseq: tseq.parse().ok()?,
+            start: start.parse().ok()?,
+            total: total.parse().ok()?,
+        })
     }
 }
 

@@ -6,7 +6,11 @@ use std::sync::{
 };
 
 use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
-use tokio::{io::{AsyncRead, AsyncWrite}, sync::Mutex, time::{Instant, sleep_until}};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::Mutex,
+    time::{Instant, sleep_until},
+};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
@@ -18,7 +22,10 @@ use tokio_tungstenite::{
         },
     },
 };
-use tokio_util::{io::InspectReader, sync::{CancellationToken, DropGuard}};
+use tokio_util::{
+    io::InspectReader,
+    sync::{CancellationToken, DropGuard},
+};
 use turnwire_proto::{FrameTooLarge, Framer};
 
 use super::KEEP_ALIVE;

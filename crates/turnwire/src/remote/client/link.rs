@@ -3,7 +3,10 @@
 use std::{
     collections::{HashMap, HashSet},
     num::NonZeroU64,
-    sync::{Arc, atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed}},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -211,7 +214,8 @@ impl Carrier for HttpConnection {
                 self.shared.follow_soon(&session, MAX_SEQUENCED_STREAMS);
             }
             let (place, shared) = (self.posts.clone().acquire_owned().await, self.shared.clone());
-            self.shared.spawn(async move { shared.post_packet(packet).await.map(|()| drop(place)) });
+            self.shared
+                .spawn(async move { shared.post_packet(packet).await.map(|()| drop(place)) });
         }
         Ok(())
     }

@@ -60,7 +60,14 @@ impl Connection {
             in_use: Some(in_use),
         };
         (
-            Arc::new(Self { identity, is_sequenced, streams, bytes_read, unfinished: Default::default(), posts }),
+            Arc::new(Self {
+                identity,
+                is_sequenced,
+                streams,
+                bytes_read,
+                unfinished: Default::default(),
+                posts,
+            }),
             Transport::new(reader, writer),
             greeting,
         )

@@ -86,7 +86,8 @@ impl Running {
             .contains_key(CONNECTION_HEADER)
             .then(|| self.connection(headers, &admission))
             .transpose()?;
-        let received = self.read_body(headers, body, connection.as_deref(), &admission).await?;
+        let received =
+            self.read_body(headers, body, connection.as_deref(), admission.is_restricted).await?;
         let Some(connection) = connection else {
             return self.open(headers, Frame::new(received.bytes), admission).await;
         };
@@ -142,7 +143,9 @@ impl Running {
         self.check_size(part.total)?;
         let whole = connection.unfinished.lock().add(part, body)?;
         if let Some(whole) = whole {
-            connection.post(Packet::Frame { tseq: part.tseq, frame: Frame::new(whole.bytes) }).await?;
+            connection
+                .post(Packet::Frame { tseq: part.tseq, frame: Frame::new(whole.bytes) })
+                .await?;
         }
         Ok(StatusCode::ACCEPTED.into_response())
     }
@@ -150,7 +153,10 @@ impl Running {
     fn check_size(&self, message_bytes: usize) -> Result<(), Refusal> {
         let limit = self.server.limits.max_frame_bytes + wire::WRAPPING_BYTES;
         if message_bytes > limit {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, format!("A message has {limit} bytes at most")));
+            return Err((
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("A message has {limit} bytes at most"),
+            ));
         }
         Ok(())
     }
@@ -160,9 +166,9 @@ impl Running {
         headers: &HeaderMap,
         body: Body,
         connection: Option<&Connection>,
-        admission: &Admission,
+        is_restricted: bool,
     ) -> Result<Received, Refusal> {
-        let mut room = self.posted_bytes.share(admission.is_restricted);
+        let mut room = self.posted_bytes.share(is_restricted);
         let busy = |_| {
             refusal(
                 StatusCode::SERVICE_UNAVAILABLE,

@@ -10,7 +10,11 @@ use tokio_util::sync::CancellationToken;
 use turnwire_proto::{Id, Message, UpdateKind};
 
 use super::{Refusal, refusal};
-use crate::{CloseReason, remote::{KEEP_ALIVE, http}, transport::Frame};
+use crate::{
+    CloseReason,
+    remote::{KEEP_ALIVE, http},
+    transport::Frame,
+};
 
 /// How long events wait for a client to open their stream.
 const READER_PATIENCE: Duration = Duration::from_secs(30);
