@@ -8,6 +8,9 @@ use turnwire::{Agent, Transport};
 /// A process's variables. They travel to a keeper, and are never stored.
 pub type Environment = Vec<(OsString, OsString)>;
 
+/// Takes an agent's standard error as it comes.
+pub type StderrWatcher = Box<dyn FnMut(&[u8]) + Send>;
+
 /// Starts agents for a keeper.
 pub trait Launcher: Send + Sync + 'static {
     /// Gives the agent's transport, and the id of its process group if it has one. The environment
@@ -16,9 +19,10 @@ pub trait Launcher: Send + Sync + 'static {
         &self,
         launch: &Launch,
         environment: &Environment,
+        on_stderr: StderrWatcher,
     ) -> Result<(Transport, Option<u32>), String>;
 
-    /// Whether a new session may have this directory. By default any may.
+    /// Whether a session may have this directory. By default any may.
     fn check_directory(&self, _cwd: &str) -> Result<(), String> {
         Ok(())
     }
@@ -26,7 +30,12 @@ pub trait Launcher: Send + Sync + 'static {
 
 /// A function that makes an [`Agent`] runs it in this process.
 impl<A: Agent, F: Fn() -> A + Send + Sync + 'static> Launcher for F {
-    fn start(&self, launch: &Launch, _: &Environment) -> Result<(Transport, Option<u32>), String> {
+    fn start(
+        &self,
+        launch: &Launch,
+        _: &Environment,
+        _: StderrWatcher,
+    ) -> Result<(Transport, Option<u32>), String> {
         if !launch.command.is_empty() {
             return Err(format!("this session belongs to another agent, `{}`", launch.label()));
         }

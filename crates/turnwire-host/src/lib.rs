@@ -36,7 +36,7 @@ pub mod tokens;
 mod unix;
 
 pub use gateway::{Access, LOGIN_MARKER, Visitor};
-pub use host::{Host, KeeperProcess};
+pub use host::{Host, KeeperProcess, check_own_program};
 pub use keeper::KeeperOptions;
-pub use launch::{Environment, Launch, Launcher};
+pub use launch::{Environment, Launch, Launcher, StderrWatcher};
 pub use process::Process;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use crate::unix::{
-    process_table::{group_has_member, is_since_boot, start_time},
+    process_table::{family_tree, group_has_member, is_since_boot, start_time},
     signals::{self, Signal},
 };
 
@@ -27,6 +27,21 @@ impl Process {
 
     pub(crate) fn is_running(&self) -> bool {
         Self::find(self.pid).as_ref() == Some(self)
+    }
+
+    /// Whether an agent has a descendant outside its own group. Its helpers and MCP servers stay in
+    /// that group, and a command gets one of its own so that it can be ended alone.
+    pub(crate) fn has_background_command(&self) -> bool {
+        let (mut others, mut ancestors) = (family_tree(), vec![self.pid]);
+        while let Some(ancestor) = ancestors.pop() {
+            for child in others.extract_if(.., |process| process.parent == ancestor) {
+                if child.group != self.pid {
+                    return true;
+                }
+                ancestors.push(child.pid);
+            }
+        }
+        false
     }
 
     /// Asks a keeper to leave, and kills it if it does not.

@@ -17,6 +17,10 @@ class Chapter {
   tools = new Map();
   /** @type {HTMLElement | undefined} */
   plan;
+  /** The output of each command that the keeper runs. @type {Map<string, HTMLElement>} */
+  terminals = new Map();
+  /** The user's words in this turn that the agent has not repeated. */
+  unechoed = "";
 
   /** @param {HTMLElement} block */
   put(block) {
@@ -74,14 +78,18 @@ export class Transcript {
   #show(record, chapter) {
     const { kind, payload } = record;
     if (kind === "session_update") this.#showUpdate(payload ?? {}, record.sessionId, chapter);
-    else if (kind === "turn_started") {
-      chapter.plan = undefined;
+    else if (kind === "turn_started" || kind === "steered") {
+      if (kind === "turn_started") chapter.plan = undefined;
+      for (const block of list(payload.prompt)) chapter.unechoed += text(block?.text);
       chapter.put(el("div", "prompt", ...list(payload.prompt).map(contentBlock)));
-    } else if (kind === "prompt_dropped")
+    } else if (kind === "terminal_output") showTerminal(payload, chapter);
+    else if (kind === "notice") chapter.put(el("p", "note", text(payload.text)));
+    else if (kind === "prompt_dropped")
       chapter.put(el("p", "note", `A prompt never started: ${outcome(payload)}`));
     else if (kind === "turn_completed") {
       for (const open of chapter.element.querySelectorAll(".status:is(.pending, .in_progress)"))
         open.replaceWith(el("span", "status", "unfinished"));
+      chapter.unechoed = "";
       chapter.put(this.#ending(record));
     } else if (kind === "request_opened") chapter.put(this.#question(payload));
     else if (kind === "request_resolved") {
@@ -109,9 +117,12 @@ export class Transcript {
         chapter.speaking = { voice, message };
       }
       chapter.speaking.message.add(text(update.content.text));
-    } else if (kind === "user_message_chunk")
-      chapter.put(el("div", "prompt", contentBlock(update.content)));
-    else if (kind === "tool_call" || kind === "tool_call_update")
+    } else if (kind === "user_message_chunk") {
+      const words = text(update.content?.text);
+      if (words && chapter.unechoed.includes(words))
+        chapter.unechoed = chapter.unechoed.replace(words, "");
+      else chapter.put(el("div", "prompt", contentBlock(update.content)));
+    } else if (kind === "tool_call" || kind === "tool_call_update")
       this.#showTool(update, child, chapter);
     else if (kind === "plan") {
       if (!chapter.plan) {
@@ -166,6 +177,20 @@ export class Transcript {
     draw();
     return block;
   }
+}
+
+/** @param {any} piece @param {Chapter} chapter */
+function showTerminal({ terminalId, command, text: output, exitStatus }, chapter) {
+  let block = chapter.terminals.get(terminalId);
+  if (!block) {
+    block = el("pre");
+    chapter.terminals.set(terminalId, block);
+    const label = command ? `$ ${text(command)}` : "More output of an earlier command";
+    chapter.put(el("details", "thought", el("summary", "", label), block));
+  }
+  block.append(text(output));
+  const failure = exitStatus?.signal ?? exitStatus?.exitCode;
+  if (failure) block.append(`\n[ended with ${failure}]`);
 }
 
 /** @param {any} ending */

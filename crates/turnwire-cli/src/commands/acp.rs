@@ -22,6 +22,9 @@ pub struct Options {
     /// Replace the directory that the editor names, for a host whose paths differ
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
+    /// Send the editor's MCP servers that are programs, with their secrets, to the other machine
+    #[arg(long)]
+    send_mcp_servers: bool,
     #[command(flatten)]
     agent: AgentChoice,
     #[command(flatten)]
@@ -41,7 +44,8 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     let visitor = Visitor::local(agent.as_ref().map(local::launch).transpose()?);
     let cwd =
         options.cwd.map(std::path::absolute).transpose()?.map(|cwd| cwd.display().to_string());
-    let presentation = Presentation { cwd, ..Presentation::default() };
+    let presentation =
+        Presentation { cwd, on_stderr: Some(render::pass_on_stderr()), ..Presentation::default() };
     local::host()?.serve_with(Transport::stdio()?, visitor, presentation).await?;
     Ok(Status::Success)
 }
@@ -70,8 +74,13 @@ async fn run_remotely(options: Options) -> anyhow::Result<Status> {
             render::tell(line);
         }
     });
-    present(Transport::stdio()?, Resumer::new(remote), Presentation { cwd: options.cwd, on_link })
-        .await?;
+    let presentation = Presentation {
+        cwd: options.cwd,
+        on_link,
+        withholds_local_servers: !options.send_mcp_servers,
+        on_stderr: Some(render::pass_on_stderr()),
+    };
+    present(Transport::stdio()?, Resumer::new(remote), presentation).await?;
     Ok(Status::Success)
 }
 

@@ -30,7 +30,15 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     }
     let mut keys: Vec<_> = snapshot.running.into_iter().chain(snapshot.queued).collect();
     if keys.is_empty() {
-        render::tell("no turn is running");
+        // The agent may be working without a sign of it.
+        let call = host.cancel_work(&session.session_id);
+        let confirmed = host.confirm(call).await.map_err(sessions::explain);
+        if snapshot.is_working || !snapshot.requests.is_empty() {
+            confirmed.context("could not cancel")?;
+            render::tell("no turn is running, and the agent was told to stop its other work");
+        } else {
+            render::tell("no turn is running");
+        }
         return Ok(Status::Success);
     }
     if !options.queued {

@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use turnwire::{Transport, transport::Subprocess};
-use turnwire_host::{Environment, Host, KeeperProcess, Launch, Launcher};
+use turnwire_host::{Environment, Host, KeeperProcess, Launch, Launcher, StderrWatcher};
 
 use crate::{
-    config::{AgentSpec, Config},
+    config::{AgentSpec, Config, own_program},
     exit::Status,
     home,
 };
 
 pub async fn run() -> anyhow::Result<Status> {
+    own_program()?;
     // A mistake in the file is reported when an agent needs it, where someone can see it.
     let idle = Config::load().map_or(Host::DEFAULT_IDLE, |config| config.idle());
     KeeperProcess { folder: home::state_dir()?, launcher: Processes, idle }.run().await?;
@@ -25,8 +26,9 @@ impl Launcher for Processes {
         &self,
         launch: &Launch,
         environment: &Environment,
+        on_stderr: StderrWatcher,
     ) -> Result<(Transport, Option<u32>), String> {
-        start(launch, environment).map_err(|error| format!("{error:#}"))
+        start(launch, environment, on_stderr).map_err(|error| format!("{error:#}"))
     }
 
     fn check_directory(&self, cwd: &str) -> Result<(), String> {
@@ -36,26 +38,36 @@ impl Launcher for Processes {
     }
 }
 
-fn start(launch: &Launch, environment: &Environment) -> anyhow::Result<(Transport, Option<u32>)> {
+fn start(
+    launch: &Launch,
+    environment: &Environment,
+    on_stderr: StderrWatcher,
+) -> anyhow::Result<(Transport, Option<u32>)> {
     let Some(program) = launch.command.first() else {
         anyhow::bail!("this session's agent is embedded in another program; prompt it from there");
     };
     if !Path::new(&launch.directory).is_dir() {
         anyhow::bail!(
-            "the directory that the agent was started in is gone: {}. Put it back or link to it, or start a new session",
+            "the session's directory is gone: {}. Open the session from its new place, or give that with --cwd",
             launch.directory
         );
     }
-    let configured =
-        launch.name.as_deref().map(|name| Config::load()?.agent(name)).transpose()?.flatten();
-    let agent = AgentSpec {
+    // A name stands for what it means now, so that a session outlives an upgrade of its agent.
+    let present = match &launch.name {
+        Some(name) => AgentSpec::named(name, &Config::load()?)?,
+        None => None,
+    };
+    let agent = present.unwrap_or_else(|| AgentSpec {
         name: launch.name.clone().unwrap_or_else(|| program.clone()),
         is_named: launch.name.is_some(),
         words: launch.command.iter().map(Into::into).collect(),
-        env: configured.map(|agent| agent.env).unwrap_or_default(),
-    };
+        env: Default::default(),
+    });
     let mut command = agent.command_in(environment);
     command.current_dir(&launch.directory);
-    let (transport, id) = Subprocess::new(command).spawn().map_err(|error| agent.explain(error))?;
+    let (transport, id) = Subprocess::new(command)
+        .on_stderr(on_stderr)
+        .spawn()
+        .map_err(|error| agent.explain(error))?;
     Ok((transport, Some(id)))
 }

@@ -30,6 +30,9 @@ pub struct Options {
     /// Print each record as a line of JSON
     #[arg(long)]
     json: bool,
+    /// Print the log of its keeper instead, with the agent's standard error
+    #[arg(long, conflicts_with_all = ["from", "follow", "wait", "json"])]
+    keeper: bool,
     /// Also show the agent's thoughts
     #[arg(long, short)]
     verbose: bool,
@@ -41,6 +44,12 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     let mut host = sessions::connect(&options.host)?;
     let session = sessions::resolve(&mut host, &options.host, &options.session).await?;
     let mut screen = Screen::for_transcript(options.verbose)?;
+    if options.keeper {
+        let log = host.keeper_log(&session.session_id).await.map_err(sessions::explain);
+        screen.plain_text(&log.context("could not read the keeper's log")?);
+        screen.finish().await?;
+        return Ok(Status::Success);
+    }
     screen.begin(&session.session_id, Path::new(&session.cwd));
     host.attach(&session, &Attach::reading(Start::Offset(options.from)));
     let mut log = Log { options, host, session: session.session_id, screen };

@@ -1,8 +1,15 @@
 //! From an agent's name to its command.
 
-use std::{collections::BTreeMap, ffi::OsString, io::ErrorKind, path::Path, process::Command};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 
 use super::{
     choice::AgentChoice,
@@ -10,6 +17,12 @@ use super::{
     known,
 };
 use crate::exit::Usage;
+
+/// This program's path as of the first call. After an upgrade in place the system no longer knows it.
+pub fn own_program() -> anyhow::Result<&'static Path> {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
+    PATH.as_deref().context("could not find this program")
+}
 
 /// All that it takes to start an agent.
 #[derive(Clone)]
@@ -26,15 +39,9 @@ pub struct AgentSpec {
 impl AgentSpec {
     /// A command on the command line, else the agent named there, else the default.
     pub fn resolve(choice: &AgentChoice, config: &Config) -> anyhow::Result<Self> {
-        let plain = |name: &str, words| Self {
-            name: name.into(),
-            is_named: true,
-            words,
-            env: BTreeMap::new(),
-        };
         if let Some(program) = choice.command.first() {
             let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
-            return Ok(Self { is_named: false, ..plain(&name, choice.command.clone()) });
+            return Ok(Self { is_named: false, ..Self::plain(&name, choice.command.clone()) });
         }
         let Some(name) = choice.name.as_deref().or(config.default_agent()) else {
             return Err(Usage(format!(
@@ -44,17 +51,39 @@ impl AgentSpec {
             ))
             .into());
         };
-        if let Some(ConfiguredAgent { words, env }) = config.agent(name)? {
-            return Ok(Self { env, ..plain(name, words) });
-        }
-        if name == known::DEMO {
-            return Ok(plain(name, vec![std::env::current_exe()?.into(), "demo-agent".into()]));
-        }
-        let command = known::command(name).ok_or_else(|| config.unknown_agent(name))?;
-        Ok(plain(name, command.iter().map(Into::into).collect()))
+        Ok(Self::named(name, config)?.ok_or_else(|| config.unknown_agent(name))?)
     }
 
-    /// The same, for a command that can do without one.
+    /// The agent that a name stands for, if any.
+    pub fn named(name: &str, config: &Config) -> anyhow::Result<Option<Self>> {
+        if let Some(ConfiguredAgent { words, env }) = config.agent(name)? {
+            return Ok(Some(Self { env, ..Self::plain(name, words) }));
+        }
+        if name == known::DEMO {
+            turnwire_host::check_own_program(own_program()?.as_os_str())?;
+            return Ok(Some(Self::plain(name, vec![own_program()?.into(), "demo-agent".into()])));
+        }
+        Ok(known::command(name)
+            .map(|words| Self::plain(name, words.iter().map(Into::into).collect())))
+    }
+
+    fn plain(name: &str, words: Vec<OsString>) -> Self {
+        Self { name: name.into(), is_named: true, words, env: BTreeMap::new() }
+    }
+
+    /// Its command as a session records it. This program's own path changes with an upgrade.
+    pub fn recorded_words(&self) -> Vec<OsString> {
+        let mut words = self.words.clone();
+        if self.is_named
+            && self.name == known::DEMO
+            && own_program().is_ok_and(|own| words[0] == own)
+        {
+            words[0] = "turnwire".into();
+        }
+        words
+    }
+
+    /// Like [`resolve`](Self::resolve), for a command that can do without an agent.
     pub fn resolve_if_any(choice: &AgentChoice, config: &Config) -> anyhow::Result<Option<Self>> {
         let is_given =
             choice.name.is_some() || !choice.command.is_empty() || config.default_agent().is_some();

@@ -8,6 +8,6 @@ pub mod mcp;
 mod program;
 mod source;
 
-pub use agents::AgentSpec;
+pub use agents::{AgentSpec, own_program};
 pub use choice::{AgentChoice, directory};
 pub use file::Config;

@@ -34,6 +34,8 @@ use tools::ToolCalls;
 
 /// More would bury the turn.
 const MAX_DIAGNOSTICS: usize = 50;
+/// How many pieces of an agent's standard error may wait for an editor.
+const MAX_UNWRITTEN_STDERR: usize = 64;
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -377,4 +379,17 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn tell(news: impl Display) {
     use io::Write;
     _ = writeln!(io::stderr(), "turnwire: {}", printable(&news.to_string()));
+}
+
+/// Passes an agent's standard error on to ours. What an editor does not read is dropped, so that it
+/// holds up nothing.
+pub fn pass_on_stderr() -> Box<dyn FnMut(String) + Send> {
+    use io::Write;
+    let (sender, receiver) = std::sync::mpsc::sync_channel::<String>(MAX_UNWRITTEN_STDERR);
+    std::thread::spawn(move || {
+        for text in receiver {
+            _ = io::stderr().write_all(printable(&text).as_bytes());
+        }
+    });
+    Box::new(move |text| _ = sender.try_send(text))
 }

@@ -2,10 +2,13 @@
 
 use std::{fmt::Display, io};
 
-use turnwire::{Json, StopReason, durable::Record};
+use turnwire::{
+    Json, StopReason,
+    durable::{Record, TerminalOutput},
+};
 
 use super::{
-    BOLD, DIM, Ending, RED, Screen, YELLOW, console::Console, explanation, json, one_line,
+    BOLD, DIM, Ending, PLAIN, RED, Screen, YELLOW, console::Console, explanation, json, one_line,
     status::StatusLine,
 };
 
@@ -29,6 +32,26 @@ impl Screen {
 
     pub fn note(&mut self, note: impl Display) {
         self.console.note(DIM, note);
+    }
+
+    pub fn plain_text(&mut self, text: &str) {
+        self.console.aside(PLAIN, text);
+    }
+
+    /// A piece of a command that the keeper runs for the agent.
+    pub fn terminal_output(&mut self, piece: &TerminalOutput) {
+        if let Some(command) = &piece.command {
+            self.note(format_args!("$ {}", one_line(command)));
+        }
+        self.console.aside(DIM, &piece.text);
+        if let Some(failure) = piece.failure() {
+            self.console.note(YELLOW, format_args!("[{}]", one_line(&failure)));
+        }
+    }
+
+    /// Something that the keeper tells the user, as a part of the transcript.
+    pub fn notice(&mut self, text: &str) {
+        self.console.note(YELLOW, format_args!("[{}]", text.replace('\n', " ")));
     }
 
     pub fn stray_output(&mut self, payload: &Json) {

@@ -16,19 +16,21 @@ use crate::{
 
 /// A connection that starts no agent, and tells of a broken link on standard error.
 pub fn connect(choice: &HostChoice) -> anyhow::Result<HostClient> {
-    connect_with(choice, None, render::tell)
+    connect_with(choice, None, false, render::tell)
 }
 
 /// With `agent`, the host starts that agent for new sessions.
 pub fn connect_with(
     choice: &HostChoice,
     agent: Option<&AgentChoice>,
+    wants_stderr: bool,
     mut tell: impl FnMut(String) + Send + Sync + 'static,
 ) -> anyhow::Result<HostClient> {
     let about = object! { "name": "turnwire", "version": env!("CARGO_PKG_VERSION") };
     let options = HostOptions {
         initialize: object! { "clientCapabilities": render::capabilities(), "clientInfo": about },
         starts_agent: agent.is_some(),
+        wants_stderr,
         on_link: Box::new(move |outage| tell(describe_link(outage))),
     };
     if let Some(remote) = choice.remote(agent, &[])? {

@@ -12,9 +12,7 @@ use crate::{
 };
 
 pub fn host() -> anyhow::Result<Host> {
-    // After an upgrade in place the system no longer knows this program's path, so it is read now.
-    let program = std::env::current_exe().context("could not find this program")?;
-    Ok(Host::detached(home::state_dir()?, vec![program.into(), "keeper".into()]))
+    Ok(Host::detached(home::state_dir()?, vec![config::own_program()?.into(), "keeper".into()]))
 }
 
 /// A session's directory, as this machine spells it.
@@ -31,7 +29,7 @@ pub fn launch(agent: &AgentSpec) -> anyhow::Result<Launch> {
     };
     Ok(Launch {
         name: agent.is_named.then(|| agent.name.clone()),
-        command: agent.words.iter().cloned().map(text).collect::<Result<_, _>>()?,
+        command: agent.recorded_words().into_iter().map(text).collect::<Result<_, _>>()?,
         directory: text(std::env::current_dir().context("this directory is gone")?.into())?,
     })
 }

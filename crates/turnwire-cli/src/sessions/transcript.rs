@@ -45,6 +45,9 @@ pub fn show_record(
                 show_resolution(question, resolution, screen);
             }
         }
+        Entry::Steered(steered) => screen.prompt(&steered.text()),
+        Entry::TerminalOutput(piece) => screen.terminal_output(piece),
+        Entry::Notice(notice) => screen.notice(&notice.text),
         Entry::StrayOutput(stray) => screen.stray_output(stray),
         Entry::SettingsChanged(change) => show_settings(change, screen),
         _ => {}
@@ -64,6 +67,9 @@ fn show_settings(change: &SettingsChange, screen: &mut Screen) {
     let mut settings = Vec::new();
     if let Some(mode) = &change.mode_id {
         settings.push(format!("mode {mode}"));
+    }
+    if let Some(model) = change.models.as_ref().and_then(|it| it.get_text("currentModelId")) {
+        settings.push(format!("model={model}"));
     }
     for option in change.config_options.iter().flat_map(Json::elements) {
         if let (Some(id), Some(value)) = (option.get_text("id"), option.get("currentValue")) {

@@ -1,6 +1,10 @@
 //! `token`, and `--host` against a `serve` on loopback.
 
-use std::{io::{BufRead, BufReader}, net::TcpListener, process::Command};
+use std::{
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    process::Command,
+};
 
 use serde_json::json;
 

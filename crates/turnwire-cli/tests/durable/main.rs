@@ -1,7 +1,10 @@
 //! Durable sessions on the real binary, with crashes on every side.
 
+#[cfg(target_os = "linux")]
+mod background;
 mod crashes;
 mod damage;
+mod diagnostics;
 mod editor;
 mod files;
 mod keepers;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     machine::{Machine, kill},
-    support::{Agent, assert_has},
+    support::{Agent, Launch, assert_has},
 };
 
 const LOADS: &str = r#"{"loadSession":true}"#;
@@ -91,4 +91,34 @@ fn an_agent_killed_in_a_turn_fails_that_turn_alone() {
     editor.turn(&session, "stream 2 10");
     let journal = machine.journal(&session);
     assert_eq!((journal.text(), journal.endings().len()), (editor.text(), 2));
+}
+
+#[test]
+fn a_named_agent_is_revived_with_its_present_command() {
+    let (old, new) = (agent_with_modes(RESUMES, ""), agent_with_modes(RESUMES, ""));
+    let machine = Machine::configured("");
+    for agent in [&old, &new] {
+        let config = format!("[agents.mine]\ncommand = {}", json!(agent.arguments()[1..]));
+        std::fs::write(machine.state.join("config.toml"), config).unwrap();
+        machine.ok(&["run", "--session", "s", "--agent", "mine", "go"]);
+        machine.ok(&["stop", "s"]);
+    }
+    assert_eq!([old.calls("session/prompt").len(), new.calls("session/prompt").len()], [1, 1]);
+}
+
+#[test]
+fn a_session_and_its_name_follow_a_project_that_has_moved() {
+    let (machine, agent) = (Machine::new(), agent_with_modes(RESUMES, ""));
+    let (old, new) = (machine.cwd().join("old"), machine.cwd().join("new"));
+    std::fs::create_dir(&old).unwrap();
+    let mut first = machine.turnwire(&["run", "--session", "s", "go"]);
+    first.current_dir(&old).args(agent.arguments()).finish().exits(0);
+    machine.ok(&["stop", "s"]);
+    std::fs::rename(&old, &new).unwrap();
+    assert_has(&machine.failure(&["run", "--session", "s1", "go"]), "--cwd");
+
+    machine.ok(&["run", "--session", "s1", "--cwd", "new", "go"]);
+    assert_eq!(agent.calls("session/resume")[0]["cwd"], json!(new.canonicalize().unwrap()));
+    machine.turnwire(&["run", "--session", "s", "go"]).current_dir(&new).finish().exits(0);
+    assert_eq!(agent.calls("session/prompt").len(), 3);
 }

@@ -51,6 +51,8 @@ pub(super) struct LinkRequest {
     pub agent: Option<String>,
     pub initialize: Option<Json>,
     pub authenticate: Option<Json>,
+    #[serde(default)]
+    pub wants_stderr: bool,
 }
 
 pub(super) fn subject(node: &str) -> String {

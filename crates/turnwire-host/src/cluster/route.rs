@@ -78,6 +78,7 @@ impl Sessions for ClusterSessions {
             agent: introduction.launch.as_ref().and_then(|launch| launch.name.clone()),
             initialize: introduction.initialize.clone(),
             authenticate: introduction.authenticate.clone(),
+            wants_stderr: introduction.wants_stderr,
         };
         let Some(session) = session else {
             return timeout(PATIENCE, self.place(request)).await.map_err(|_| bus_is_down())?;
@@ -117,6 +118,7 @@ impl Sessions for ClusterSessions {
             }
             Operation::Stop(session, _)
             | Operation::Delete(session)
+            | Operation::DeleteInAgentToo(session)
             | Operation::Expire(session, _) => session,
         };
         let (call, deadline) =

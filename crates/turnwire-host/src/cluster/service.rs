@@ -127,6 +127,7 @@ impl NodeState {
         let answer = self.options.host.answer(operation.clone()).await;
         if let Operation::Stop(session, _)
         | Operation::Delete(session)
+        | Operation::DeleteInAgentToo(session)
         | Operation::Expire(session, _) = &operation
         {
             _ = self.publish(session).await;
@@ -170,6 +171,7 @@ impl NodeState {
             initialize: request.initialize,
             authenticate: request.authenticate.filter(|_| !visitor.access.is_restricted()),
             launch,
+            wants_stderr: request.wants_stderr,
             ..visitor.introduction()
         };
         let keeper = sessions.link(request.session.as_deref(), &introduction).await;

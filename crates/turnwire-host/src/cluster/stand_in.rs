@@ -145,7 +145,12 @@ pub(super) fn unreachable(stored: &Stored) -> RpcError {
 struct NoAgents;
 
 impl Launcher for NoAgents {
-    fn start(&self, _: &Launch, _: &Environment) -> Result<(Transport, Option<u32>), String> {
+    fn start(
+        &self,
+        _: &Launch,
+        _: &Environment,
+        _: crate::StderrWatcher,
+    ) -> Result<(Transport, Option<u32>), String> {
         Err("a session runs only on its own node".into())
     }
 }

@@ -15,7 +15,7 @@ use turnwire::{
     proto::{Id, Message, object},
 };
 
-use super::{Effect, Gateway, LinkId, Query, Visitor};
+use super::{Effect, Gateway, LinkId, Query, Visitor, listing};
 use crate::{
     host::{Frames, Sessions, frames},
     journal::Stored,
@@ -32,7 +32,7 @@ const MAX_RESTRICTED_UNSENT_BYTES: usize = 1 << 20;
 enum Outcome {
     Computed(Id, Result<Json, RpcError>),
     Linked(LinkId, Result<Transport, RpcError>),
-    Answered(Query, Result<Vec<Stored>, RpcError>),
+    Answered(Box<Query>, Result<Vec<Stored>, RpcError>),
 }
 
 /// Closes its links however the gateway ends.
@@ -60,6 +60,16 @@ async fn compute(
         work(&params)
     });
     computed.await.map_err(RpcError::internal)?
+}
+
+async fn ask(host: &dyn Sessions, mut query: Query) -> Outcome {
+    let answer = host.answer(query.operation.clone()).await;
+    if let (Some(directory), Ok(stored)) = (query.listed_directory(), &answer) {
+        let of_sessions = stored.iter().map(|it| it.summary.cwd.clone()).collect();
+        let search = move || listing::spellings(&directory, of_sessions);
+        query.spellings = tokio::task::spawn_blocking(search).await.unwrap_or_default();
+    }
+    Outcome::Answered(Box::new(query), answer)
 }
 
 /// Serves a client that has opted in to the extension, until it leaves.
@@ -97,13 +107,7 @@ pub(crate) async fn run(
                 Effect::Resolve(id, params) => running.push(
                     async move { Outcome::Computed(id, host.directory(params).await) }.boxed(),
                 ),
-                Effect::Ask(query) => running.push(
-                    async move {
-                        let answer = host.answer(query.operation.clone()).await;
-                        Outcome::Answered(query, answer)
-                    }
-                    .boxed(),
-                ),
+                Effect::Ask(query) => running.push(ask(host, query).boxed()),
             }
         }
         for (link, frames) in gateway.to_keepers() {
@@ -149,7 +153,7 @@ pub(crate) async fn run(
             }
             Some(outcome) = running.next() => match outcome {
                 Outcome::Computed(id, result) => gateway.handle_computed(&id, &result),
-                Outcome::Answered(query, answer) => gateway.handle_answer(query, answer),
+                Outcome::Answered(query, answer) => gateway.handle_answer(*query, answer),
                 Outcome::Linked(link, keeper) => gateway.handle_linked(link, keeper.map(|keeper| {
                     outboxes.keepers.insert(link, Outbox::start_lean(keeper.writer));
                     keepers.push(frames(link, keeper.reader));

@@ -107,7 +107,7 @@ impl Gateway {
         }
         self.initialize = Some(greeting::for_agents(params, &self.visitor));
         self.authenticate = hello.authenticate.filter(|_| !self.visitor.access.is_restricted());
-        self.wants_heartbeat = hello.heartbeat;
+        (self.wants_heartbeat, self.wants_stderr) = (hello.heartbeat, hello.stderr);
         if hello.start && self.visitor.may_create() {
             return self.route(ClientRequest {
                 id,

@@ -2,7 +2,10 @@
 
 use turnwire::{
     Json, RpcError,
-    durable::{Call, wire},
+    durable::{
+        Call,
+        wire::{self, Speaker},
+    },
     proto::{Decision, Frame, Id, Message, internal::Subject, object},
 };
 
@@ -22,7 +25,8 @@ impl Gateway {
             // The agent may have it from before there was a journal. A resumer's offset is ours.
             let may_be_agents = error.code == RpcError::NOT_FOUND
                 && !request.call.is_own()
-                && wire::own(&request.params).is_none();
+                && (wire::own(&request.params).is_none()
+                    || Speaker::of(&request.params) == Some(Speaker::Editor));
             if may_be_agents && let Ok(home) = self.home() {
                 self.send(home, request);
             } else {

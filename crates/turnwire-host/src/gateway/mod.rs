@@ -65,6 +65,7 @@ pub struct Gateway {
     initialize: Option<Json>,
     authenticate: Option<Json>,
     wants_heartbeat: bool,
+    wants_stderr: bool,
     links: BTreeMap<LinkId, KeeperLink>,
     last_link: LinkId,
     /// The link to the keeper of its new sessions.
@@ -87,6 +88,7 @@ impl Gateway {
             initialize: None,
             authenticate: None,
             wants_heartbeat: false,
+            wants_stderr: false,
             links: BTreeMap::new(),
             last_link: 0,
             home: None,
@@ -140,16 +142,13 @@ impl Gateway {
     /// The host has answered a query.
     pub fn handle_answer(&mut self, query: Query, answer: Result<Vec<Stored>, RpcError>) {
         self.open_queries -= 1;
-        // To the client's agent, the id of any other session means one of its own.
-        let is_agents_id = answer.iter().flatten().all(|it| {
-            it.summary.id == it.summary.agent_session_id && listing::is_visitors(it, &self.visitor)
-        });
+        let agents_copy =
+            answer.as_ref().ok().and_then(|stored| query.copy_to_delete(stored, &self.visitor));
         let result = answer.and_then(|stored| query.result(stored, &self.visitor));
-        let is_deleted = query.request.call == Call::DeleteSession && result.is_ok();
-        match self.home {
+        match (agents_copy, self.home) {
             // The agent would otherwise go on listing its own copy.
-            Some(home) if is_deleted && is_agents_id => {
-                self.send(home, ClientRequest { session: None, ..query.request });
+            (Some(params), Some(home)) => {
+                self.send(home, ClientRequest { session: None, params, ..query.request })
             }
             _ => self.out.response(&query.request.id, &result),
         }
@@ -161,7 +160,12 @@ impl Gateway {
 
     fn ask(&mut self, operation: Operation, request: ClientRequest, agents_list: Option<Json>) {
         self.open_queries += 1;
-        self.effects.push_back(Effect::Ask(Query { operation, request, agents_list }));
+        self.effects.push_back(Effect::Ask(Query {
+            operation,
+            request,
+            agents_list,
+            spellings: Vec::new(),
+        }));
     }
 
     fn home(&mut self) -> Result<LinkId, RpcError> {
@@ -182,6 +186,12 @@ impl Gateway {
             initialize: self.initialize.clone(),
             authenticate: self.authenticate.clone(),
             launch: self.visitor.launch.clone().filter(|_| session.is_none()),
+            own_agent: self
+                .visitor
+                .launch
+                .clone()
+                .filter(|agent| self.visitor.may_create() && !agent.command.is_empty()),
+            wants_stderr: self.wants_stderr,
             ..self.visitor.introduction()
         };
         self.last_link += 1;

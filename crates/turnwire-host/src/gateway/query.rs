@@ -4,13 +4,13 @@ use turnwire::{
     Json, RpcError,
     durable::{
         Call,
-        wire::{Expiry, FindParams},
+        wire::{Expiry, FindParams, Speaker},
     },
     proto::object,
 };
 
 use super::{ClientRequest, Visitor, listing};
-use crate::journal::Stored;
+use crate::{journal::Stored, keeper::is_unique_id};
 
 /// A client's request that the host serves without an attachment.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub struct Query {
     pub(super) request: ClientRequest,
     /// The agent's part of the answer, when an editor lists sessions.
     pub(super) agents_list: Option<Json>,
+    /// The sessions' other spellings of the directory that such a list is for.
+    pub(super) spellings: Vec<String>,
 }
 
 /// What a [`Query`] needs. Each is answered with a list of sessions, perhaps empty.
@@ -34,6 +36,8 @@ pub enum Operation {
     Stop(String, bool),
     /// Delete this session, and give what it was.
     Delete(String),
+    /// The same, and have its agent delete its own transcript if it has the session open.
+    DeleteInAgentToo(String),
     /// Delete this session if it has been silent for long enough, and then give what it was.
     Expire(String, Expiry),
 }
@@ -48,7 +52,10 @@ impl Operation {
             (Call::Stop, Some(session)) => {
                 Self::Stop(session, params.field("force").unwrap_or(false))
             }
-            (Call::DeleteSession, Some(session)) => Self::Delete(session),
+            (Call::DeleteSession, Some(session)) => match Speaker::of(params) {
+                Some(Speaker::Editor) => Self::DeleteInAgentToo(session),
+                _ => Self::Delete(session),
+            },
             (Call::Expire, Some(session)) => Self::Expire(session, params.decode()?),
             _ => return Ok(None),
         }))
@@ -56,6 +63,22 @@ impl Operation {
 }
 
 impl Query {
+    /// The directory that an editor wants the sessions of.
+    pub(super) fn listed_directory(&self) -> Option<String> {
+        self.request.params.get_text("cwd").filter(|_| self.request.call == Call::ListSessions)
+    }
+
+    /// The parameters by which the visitor's own agent deletes its copy of a session, if it should.
+    pub(super) fn copy_to_delete(&self, deleted: &[Stored], visitor: &Visitor) -> Option<Json> {
+        let Operation::DeleteInAgentToo(id) = &self.operation else { return None };
+        let Some(stored) = deleted.first() else { return Some(object! { "sessionId": id }) };
+        let agent_id = &stored.summary.agent_session_id;
+        // An agent that counts its ids would take that of another process for one of its own.
+        let is_unmistakable = agent_id == id || is_unique_id(agent_id);
+        (is_unmistakable && listing::is_visitors(stored, visitor))
+            .then(|| object! { "sessionId": agent_id })
+    }
+
     /// The request's result, given the host's answer.
     pub(super) fn result(
         &self,
@@ -65,7 +88,7 @@ impl Query {
         stored.retain(|session| visitor.access.reaches(&session.summary.id));
         Ok(match &self.operation {
             Operation::List if self.request.call == Call::ListSessions => {
-                listing::merge(stored, self.agents_list.clone(), &self.request.params, visitor)
+                listing::merge(stored, self, visitor)
             }
             Operation::List => {
                 object! { "sessions": stored.into_iter().map(Stored::listing).collect::<Vec<_>>() }
@@ -73,7 +96,9 @@ impl Query {
             Operation::Find(wanted) if stored.len() > 1 => return Err(ambiguous(wanted, &stored)),
             Operation::Find(_) => object! { "session": stored.pop().map(Stored::listing) },
             Operation::Expire(..) => object! { "deleted": !stored.is_empty() },
-            Operation::Stop(..) | Operation::Delete(_) => object! {},
+            Operation::Stop(..) | Operation::Delete(_) | Operation::DeleteInAgentToo(_) => {
+                object! {}
+            }
         })
     }
 }

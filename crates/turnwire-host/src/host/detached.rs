@@ -1,6 +1,12 @@
 //! Keepers as processes of their own, with no daemon above them.
 
-use std::{ffi::OsString, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
@@ -10,9 +16,12 @@ use turnwire::{Transport, internal::hide_secrets};
 use super::{keepers::Keepers, socket::KeeperSockets};
 use crate::{
     Launcher, Process,
-    journal::{Folder, KeeperAddress},
+    journal::{Folder, KeeperAddress, Store},
     keeper::KeeperOptions,
-    unix::{daemon, signals, systemd::{self, Manager}},
+    unix::{
+        daemon, signals,
+        systemd::{self, Manager},
+    },
 };
 
 /// Tells a keeper its socket's name. The socket itself is its standard input.
@@ -26,7 +35,9 @@ pub(super) struct DetachedKeepers {
 #[async_trait]
 impl Keepers for DetachedKeepers {
     async fn start(&self) -> io::Result<Transport> {
-        self.check_program()?;
+        if let Some(program) = self.command.first() {
+            check_own_program(program)?;
+        }
         if let Some(manager) = Manager::find().await
             && let Ok(link) = self.start_under(Some(manager)).await
         {
@@ -40,19 +51,19 @@ impl Keepers for DetachedKeepers {
     }
 }
 
-impl DetachedKeepers {
-    fn check_program(&self) -> io::Result<()> {
-        let Some(program) = self.command.first() else { return Ok(()) };
-        daemon::check_program(program).map_err(|error| {
-            let advice = format!(
-                "{} can no longer be run: {error}. If an upgrade has moved or removed it, restart \
-                 `turnwire serve`, or the editor that runs `turnwire acp`, with the new one",
-                program.display()
-            );
-            io::Error::new(error.kind(), advice)
-        })
-    }
+/// Fails with advice if the `turnwire` at this path has gone since its caller started.
+pub fn check_own_program(program: &OsStr) -> io::Result<()> {
+    daemon::check_program(program).map_err(|error| {
+        let advice = format!(
+            "{} can no longer be run: {error}. If an upgrade has moved or removed it, restart \
+             `turnwire serve`, or the editor that runs `turnwire acp`, with the new one",
+            program.display()
+        );
+        io::Error::new(error.kind(), advice)
+    })
+}
 
+impl DetachedKeepers {
     /// Each attempt has a socket of its own, so a keeper that starts too late has no client, and leaves.
     async fn start_under(&self, manager: Option<Manager>) -> io::Result<Transport> {
         // The socket exists before the keeper does, so there is no start-up to wait for.
@@ -64,7 +75,9 @@ impl DetachedKeepers {
         keeper.env(SOCKET_VARIABLE, &name);
         hide_secrets(keeper.as_std_mut());
         let status = match manager {
-            Some(_) => timeout(systemd::PATIENCE, keeper.status()).await.map_err(Into::into).flatten(),
+            Some(_) => {
+                timeout(systemd::PATIENCE, keeper.status()).await.map_err(Into::into).flatten()
+            }
             None => keeper.status().await,
         };
         let error = match status {
@@ -97,9 +110,12 @@ impl<L: Launcher> KeeperProcess<L> {
         signals::disarm()?;
         let termination = signals::termination()?;
         let folder = Folder::new(self.folder);
+
         let arrivals = KeeperSockets(folder.clone()).accept(&name, daemon::take_socket()?)?;
         let mut arrivals = Box::pin(arrivals.take_until(termination));
         let Some(first) = arrivals.next().await else { return Ok(()) };
+        let log = folder.open_log(&name);
+        std::panic::set_hook(Box::new(move |panic| log.note(panic)));
         let options = KeeperOptions {
             store: Arc::new(folder),
             launcher: Arc::new(self.launcher),

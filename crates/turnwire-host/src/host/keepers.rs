@@ -8,7 +8,7 @@ use turnwire::{
     Json, RpcError, Transport,
     durable::{
         Call,
-        wire::{self, Expiry, FindParams, State},
+        wire::{self, Expiry, FindParams, Speaker, State},
     },
     proto::{Batch, Message, object},
 };
@@ -69,15 +69,13 @@ impl Sessions for Host {
         match operation {
             Operation::List => self.list().await.map_err(RpcError::internal),
             Operation::Find(wanted) => self.find(&wanted).await.map_err(RpcError::internal),
-            Operation::Stop(session, force) => {
-                self.end(&session, &Call::Stop, force).await.map(|()| Vec::new())
-            }
-            Operation::Delete(session) => {
-                let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
-                match self.end(&session, &Call::DeleteSession, false).await {
-                    Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
-                    _ => Ok(stored.into_iter().collect()),
-                }
+            Operation::Stop(session, force) => self
+                .end(&session, &Call::Stop, &object! { "force": force })
+                .await
+                .map(|()| Vec::new()),
+            Operation::Delete(session) => self.delete(&session, &object! {}).await,
+            Operation::DeleteInAgentToo(session) => {
+                self.delete(&session, &Speaker::Editor.add_to(&object! {})).await
             }
             Operation::Expire(session, expiry) => {
                 let stored = self.store.get(&session).await.map_err(RpcError::internal)?;
@@ -172,14 +170,23 @@ impl Host {
         Ok(loose_matches(self.store.list().await?, &wanted.session))
     }
 
+    /// Gives what the session was.
+    async fn delete(&self, session: &str, params: &Json) -> Result<Vec<Stored>, RpcError> {
+        let stored = self.store.get(session).await.map_err(RpcError::internal)?;
+        match self.end(session, &Call::DeleteSession, params).await {
+            Err(error) if error.code != RpcError::NOT_FOUND => Err(error),
+            _ => Ok(stored.into_iter().collect()),
+        }
+    }
+
     /// Stops or deletes a session, through its keeper if it has one. That works on a keeper of any
     /// version, which is then ended by a signal.
-    async fn end(&self, session: &str, method: &Call, force: bool) -> Result<(), RpcError> {
+    async fn end(&self, session: &str, method: &Call, params: &Json) -> Result<(), RpcError> {
+        let force = params.field("force").unwrap_or(false);
         retry(|| async move {
             match self.find_keeper(session, &Introduction::of_host()).await {
                 Ok(KeeperSearch::Reached(mut link)) => {
-                    let params = object! { "sessionId": session, "force": force };
-                    call(&mut link, method, &params).await.map(drop)
+                    call(&mut link, method, &params.with("sessionId", session)).await.map(drop)
                 }
                 Ok(KeeperSearch::Unresponsive(stored, why)) => {
                     self.end_unresponsive_keeper(&stored, why, force).await?;

@@ -20,7 +20,8 @@ use crate::{
     journal::{Folder, Store},
     keeper::KeeperOptions,
 };
-pub use detached::KeeperProcess;
+pub use detached::{KeeperProcess, check_own_program};
+pub(crate) use directory::real_spelling;
 use embedded::EmbeddedKeepers;
 use keepers::Keepers;
 #[cfg(feature = "cluster")]

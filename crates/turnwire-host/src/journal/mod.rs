@@ -3,6 +3,7 @@
 //! [`Folder`] keeps journals in SQLite, and [`Memory`] is its twin for tests.
 
 mod folder;
+mod keeper_log;
 mod memory;
 mod recovery;
 mod segment;
@@ -15,6 +16,7 @@ use sha2::{Digest, Sha256};
 use turnwire::{RpcError, durable::SessionState, proto::Cause};
 
 pub use folder::Folder;
+pub use keeper_log::KeeperLog;
 pub use memory::Memory;
 pub(crate) use recovery::{recover, take_over};
 pub use segment::{Segment, Writer};
@@ -48,6 +50,11 @@ pub trait Store: Send + Sync + 'static {
     /// Every session, in no order.
     async fn list(&self) -> Result<Vec<Stored>, JournalError>;
 
+    /// The log for the keeper of this name.
+    fn open_log(&self, _keeper: &str) -> KeeperLog {
+        KeeperLog::default()
+    }
+
     /// Whether its journals are copies of another machine's, which no record may be added to.
     fn has_copies(&self) -> bool {
         false
@@ -70,6 +77,14 @@ pub trait Journal: Send + Sync + 'static {
 
     /// Leaves word for the next writer of why an append failed, as far as the disk allows.
     async fn note_failure(&self, _failure: &JournalError) {}
+
+    /// Makes this log the one that [`read_log`](Self::read_log) ends with.
+    fn share_log(&self, _log: &KeeperLog) {}
+
+    /// The logs of the last keepers that ran the session's agent.
+    async fn read_log(&self) -> String {
+        String::new()
+    }
 
     /// Removes the journal.
     async fn delete(&self) -> Result<(), JournalError>;
@@ -135,6 +150,7 @@ impl JournalError {
         match self {
             Self::Missing => RpcError::unknown_session(session),
             Self::Held => RpcError::new(turnwire::durable::wire::TRY_AGAIN, self),
+            Self::IdTaken => RpcError::internal(self).with_cause(Cause::IdTaken),
             Self::NameTaken => RpcError::invalid_params(self).with_cause(Cause::NameTaken),
             _ => RpcError::internal(self),
         }

@@ -23,6 +23,12 @@ pub struct Summary {
     pub agent: Launch,
     /// Its directory.
     pub cwd: String,
+    /// Its other directories.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub additional_directories: Vec<String>,
+    /// Whether it has had no prompt.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_blank: bool,
     /// Its title.
     pub title: Option<String>,
     /// What it was last doing.
@@ -42,7 +48,12 @@ impl Summary {
     /// The summary of a session that nobody keeps.
     pub fn of(state: &SessionState) -> Self {
         let title = state.title().map(String::from);
-        Self { title, records: state.last_offset(), ..Self::of_new(state.created()) }
+        Self {
+            title,
+            records: state.last_offset(),
+            is_blank: state.is_blank(),
+            ..Self::of_new(state.created())
+        }
     }
 
     pub(crate) fn of_new(created: &Created) -> Self {
@@ -52,6 +63,8 @@ impl Summary {
             name: created.name.clone(),
             agent: created.agent.clone(),
             cwd: created.cwd.clone(),
+            additional_directories: created.additional_directories.clone(),
+            is_blank: true,
             ..Self::default()
         }
     }

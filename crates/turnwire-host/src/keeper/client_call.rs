@@ -27,6 +27,8 @@ pub struct Introduction {
     pub authenticate: Option<Json>,
     /// The agent for new sessions. Only the link that started the keeper has one.
     pub launch: Option<Launch>,
+    /// The agent that this client would start, for a session whose own no longer does.
+    pub own_agent: Option<Launch>,
     /// For an agent that this client starts or revives.
     pub environment: Environment,
     /// Whether it may prompt and answer.
@@ -35,6 +37,8 @@ pub struct Introduction {
     pub is_restricted: bool,
     /// Whether its new sessions need ids that no other machine's have.
     pub wants_unique_ids: bool,
+    /// Whether it is sent the agent's standard error.
+    pub wants_stderr: bool,
 }
 
 impl Introduction {

@@ -7,6 +7,9 @@ use turnwire::RpcError;
 use super::{ClientCall, Effect, Timer, agent::AgentSide, readers::Readers};
 use crate::journal::KeeperAddress;
 
+/// Gives the one spelling of a directory that a session may have, or a sentence on why it may not.
+pub type DirectoryResolver = Box<dyn Fn(&str) -> Result<String, String> + Send>;
+
 /// A session is given this, and never sees another session.
 pub(super) struct Context {
     pub address: KeeperAddress,
@@ -16,6 +19,7 @@ pub(super) struct Context {
     pub now: u64,
     pub effects: VecDeque<Effect>,
     pub follow_ups: VecDeque<FollowUp>,
+    directory_resolver: DirectoryResolver,
     timers_started: u64,
 }
 
@@ -32,7 +36,7 @@ pub(super) enum FollowUp {
 }
 
 impl Context {
-    pub fn new(address: KeeperAddress) -> Self {
+    pub fn new(address: KeeperAddress, directory_resolver: DirectoryResolver) -> Self {
         Self {
             address,
             agent: AgentSide::default(),
@@ -40,6 +44,7 @@ impl Context {
             now: 0,
             effects: VecDeque::new(),
             follow_ups: VecDeque::new(),
+            directory_resolver,
             timers_started: 0,
         }
     }
@@ -48,6 +53,10 @@ impl Context {
     pub fn poll_effect(&mut self) -> Option<Effect> {
         let of_parts = self.readers.poll_effect().or_else(|| self.agent.poll_effect());
         of_parts.or_else(|| self.effects.pop_front())
+    }
+
+    pub fn resolve(&self, directory: &str) -> Result<String, RpcError> {
+        (self.directory_resolver)(directory).map_err(RpcError::invalid_params)
     }
 
     /// Starts a timer with a number that no other has had.

@@ -11,7 +11,11 @@ use turnwire::{
     proto::Message,
 };
 
-use super::{ClientCall, Context, Effect, agent::Owner, session::Session};
+use super::{
+    ClientCall, Context, Effect,
+    agent::Owner,
+    session::{Session, first_setup},
+};
 use crate::{
     Launch,
     journal::{JournalError, Summary},
@@ -19,8 +23,11 @@ use crate::{
 
 const MAX_HELD_BYTES: usize = 128 << 20;
 const MAX_NAME_BYTES: usize = 256;
-/// An agent's id of this length is taken to be random, and a shorter one to be counted.
-const UNIQUE_ID_BYTES: usize = 30;
+
+/// An agent's id of 30 bytes or more is taken to be random, and a shorter one to be counted.
+pub(crate) fn is_unique_id(agent_id: &str) -> bool {
+    agent_id.len() >= 30
+}
 
 #[derive(Default)]
 pub(super) struct Creations {
@@ -66,8 +73,8 @@ impl Creations {
         params: &Json,
         context: &mut Context,
     ) -> Result<(), RpcError> {
-        let name = wire::decode_own::<NewSession>(params)?.name;
-        if name.is_some_and(|name| !(1..=MAX_NAME_BYTES).contains(&name.len())) {
+        let NewSession { name, journal, .. } = wire::decode_own(params)?;
+        if name.iter().chain(&journal).any(|name| !(1..=MAX_NAME_BYTES).contains(&name.len())) {
             return Err(RpcError::invalid_params("A session's name has 1 to 256 bytes"));
         }
         self.unanswered += 1;
@@ -88,13 +95,17 @@ impl Creations {
         let agent_id: String = result.field("sessionId").map_err(RpcError::internal)?;
         let own: NewSession = wire::decode_own(&call.params).unwrap_or_default();
         let may_change_id = own.session_id.is_none();
-        let may_clash = call.sender.wants_unique_ids && agent_id.len() < UNIQUE_ID_BYTES;
+        let may_clash = call.sender.wants_unique_ids && !is_unique_id(&agent_id);
         let id = match own.session_id {
             Some(earlier_id) => earlier_id,
             None if may_clash => with_suffix(&agent_id),
             None => agent_id.clone(),
         };
-        let created = Created { name: own.name, agent, ..describe(call, id, agent_id, context) };
+        let mut created =
+            Created { name: own.name, agent, ..describe(call, id, agent_id, context) };
+        if let Some(journal) = own.journal {
+            created.journal = journal;
+        }
         self.push(
             Creation { call: call.clone(), created, result: Some(result), may_change_id },
             context,
@@ -190,6 +201,7 @@ fn describe(call: &ClientCall, id: String, agent_id: String, context: &Context) 
         journal: uuid::Uuid::new_v4().simple().to_string(),
         cwd: params.get_text("cwd").unwrap_or_default(),
         additional_directories: params.field("additionalDirectories").unwrap_or_default(),
+        setup: first_setup(call),
         prompt_capabilities: context.agent.adapter.prompt_capabilities(),
         system_prompt: params.given("systemPrompt"),
         forked_from: params.get_text("sessionId").filter(|_| call.method == Call::ForkSession),

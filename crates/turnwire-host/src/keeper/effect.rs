@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use turnwire::{Json, proto::Id};
 
-use super::{ClientId, Introduction, agent::FileOperation};
+use super::{AgentStart, ClientId, FileOperation, TerminalOperation};
 use crate::{
-    Launch,
+    Process,
     journal::{Segment, Summary},
 };
 
@@ -14,7 +14,7 @@ use crate::{
 #[derive(Debug)]
 pub enum Effect {
     /// Start the agent: `handle_agent_started`, and in any case at last `handle_agent_gone`.
-    StartAgent(Launch, Arc<Introduction>),
+    StartAgent(Box<AgentStart>),
     /// Close the agent's input, and end it.
     StopAgent,
     /// Take over this session's journal: `handle_claimed`.
@@ -27,12 +27,37 @@ pub enum Effect {
     Read(Read),
     /// Unlock a journal, or with `true` delete it: `handle_released`.
     Release(Arc<str>, bool),
-    /// Serve the numbered request for a file inside these roots: `handle_file`.
+    /// Serve the numbered request for a file inside these roots: `handle_served`.
     ServeFile(u64, FileOperation, Json, Vec<String>),
+    /// Serve a request about a terminal: `handle_terminal_output`, and then `handle_served`.
+    ServeTerminal(Box<TerminalRequest>),
+    /// End the commands in this session's terminals.
+    EndTerminals(Arc<str>),
+    /// After a pause, see whether this agent still runs a command for this session: `handle_commands`.
+    FindCommands(Arc<str>, Option<Process>),
+    /// Put the keeper's log beside this session's journal.
+    ShareLog(Arc<str>),
+    /// Read the log beside this session's journal, for this client's request: `handle_log`.
+    ReadLog(Arc<str>, ClientId, Id),
     /// Let a timer's time pass for this session: `handle_timer`.
     Wait(Arc<str>, Timer),
     /// Close a client's link: `handle_client_gone`.
     Disconnect(ClientId),
+}
+
+/// One of the agent's requests about a terminal.
+#[derive(Debug)]
+pub struct TerminalRequest {
+    /// Our number for it.
+    pub number: u64,
+    /// What the agent wants.
+    pub operation: TerminalOperation,
+    /// Its parameters.
+    pub params: Json,
+    /// The session that it belongs to.
+    pub session: Arc<str>,
+    /// That session's directory.
+    pub cwd: String,
 }
 
 /// A read of a journal for a client.
@@ -65,6 +90,8 @@ pub enum Timer {
     Preparation(u64),
     /// To let a client come back, before the others' declines settle a request without it.
     Absence(u64),
+    /// To see whether an agent that was active outside a turn has fallen silent.
+    Silence(u64),
 }
 
 impl Timer {
@@ -73,7 +100,7 @@ impl Timer {
         match self {
             Self::ReplayPause => Duration::from_millis(200),
             Self::Preparation(_) => Duration::from_secs(300),
-            Self::Absence(_) => Duration::from_secs(3),
+            Self::Absence(_) | Self::Silence(_) => Duration::from_secs(3),
         }
     }
 }

@@ -7,14 +7,14 @@
 //! | Part | Owns |
 //! |---|---|
 //! | `agent` | the agent's life, its ids for sessions, and its version of ACP |
-//! | `session` | one session's phase, prompts, questions and settings |
+//! | `session` | one session's phase, prompts, questions, settings, set-up and work outside a turn |
 //! | `recorder` | one session's records, on their way to the disk |
 //! | `readers` | the clients, and each one's position in the journals |
 //! | `creations` | the sessions that have no journal yet |
 //! | `transit` | the journals that are being locked or released |
 //! | `agent_requests` | the agent's requests that are in no journal |
 //!
-//! `Keeper` itself only takes each event to its part, in `routing`.
+//! `Keeper` itself only takes each event to its part, in `routing`. All I/O is in `driver`.
 //!
 //! Whatever a client sees of a session has been synced to disk, except the error that says that
 //! this failed.
@@ -38,14 +38,16 @@ use std::sync::Arc;
 use turnwire::proto::Batch;
 
 use crate::journal::KeeperAddress;
-pub use agent::FileOperation;
+pub use agent::{AgentStart, FileOperation, TerminalOperation};
 use agent_requests::AgentRequests;
 use client_call::ClientCall;
 pub use client_call::{ClientId, Introduction};
+pub use context::DirectoryResolver;
 use context::{Context, FollowUp};
 use creations::Creations;
+pub(crate) use creations::is_unique_id;
 pub use driver::KeeperOptions;
-pub use effect::{Effect, Read, Timer};
+pub use effect::{Effect, Read, TerminalRequest, Timer};
 pub use routing::Need;
 pub(crate) use routing::shares_agent;
 use session_table::SessionTable;
@@ -69,9 +71,9 @@ pub struct Keeper {
 
 impl Keeper {
     /// A keeper with no agent, client or session.
-    pub fn new(address: KeeperAddress) -> Self {
+    pub fn new(address: KeeperAddress, directory_resolver: DirectoryResolver) -> Self {
         Self {
-            context: Context::new(address),
+            context: Context::new(address, directory_resolver),
             sessions: SessionTable::default(),
             creations: Creations::default(),
             transit: Transit::default(),
@@ -95,8 +97,9 @@ impl Keeper {
                 session.advance(has_twin_turn, &mut self.context);
             }
             self.follow_up();
+            self.close_if_unwanted(&id);
             self.commit(&id);
-            self.answer_stop_requests(&id);
+            self.let_go_if_unused(&id);
             self.sessions.settle(&id);
         }
         self.release_all_if_leaving();

@@ -73,6 +73,17 @@ impl SessionTable {
         }
     }
 
+    /// Changes the session that is named. Without one, it changes those that the agent most likely
+    /// means, which are the ones with a turn.
+    pub fn change_concerned(&mut self, named: Option<&str>, change: impl FnMut(&mut Session)) {
+        let is_any_running = self.values().any(Session::has_turn);
+        let is_concerned = |session: &Session| match named {
+            Some(id) => **session.id() == *id,
+            None => session.has_turn() || !is_any_running,
+        };
+        self.change(is_concerned, change);
+    }
+
     pub fn change_all(&mut self, change: impl FnMut(&mut Session)) {
         self.change(|_| true, change);
     }

@@ -19,7 +19,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Tls, socket_slots::{SocketSlot, SocketSlots}};
+use super::{
+    Tls,
+    socket_slots::{SocketSlot, SocketSlots},
+};
 
 /// Sockets that speak HTTP; a WebSocket counts as a connection instead.
 const MAX_SOCKETS: usize = 6144;

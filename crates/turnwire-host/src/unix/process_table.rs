@@ -1,13 +1,33 @@
 //! What the system says of processes that are not our children.
 
-pub use system::{group_has_member, is_since_boot, start_time};
+pub use system::{family_tree, group_has_member, is_since_boot, start_time};
+
+/// A process's place among the others.
+pub struct Relative {
+    pub pid: u32,
+    pub parent: u32,
+    pub group: u32,
+}
+
+impl Relative {
+    fn parse(pid: &str, parent: &str, group: &str) -> Option<Self> {
+        Some(Self {
+            pid: pid.parse().ok()?,
+            parent: parent.parse().ok()?,
+            group: group.parse().ok()?,
+        })
+    }
+}
 
 #[cfg(target_os = "linux")]
 mod system {
     use std::fs;
 
+    use super::Relative;
+
     // These are positions among the fields that `stat` gives.
     const STATE: usize = 0;
+    const PARENT: usize = 1;
     const GROUP: usize = 2;
     const LOGIN_SESSION: usize = 3;
     const START_TIME: usize = 19;
@@ -24,10 +44,21 @@ mod system {
 
     /// Whether a live process is in both this group and this login session.
     pub fn group_has_member(group: u32, login_session: u32) -> bool {
-        let Ok(entries) = fs::read_dir("/proc") else { return false };
         let (group, login_session) = (group.to_string(), login_session.to_string());
-        let mut processes = entries.flatten().filter_map(|entry| stat(entry.file_name().display()));
-        processes.any(|fields| fields[GROUP] == group && fields[LOGIN_SESSION] == login_session)
+        all().any(|(_, fields)| fields[GROUP] == group && fields[LOGIN_SESSION] == login_session)
+    }
+
+    /// Every live process.
+    pub fn family_tree() -> Vec<Relative> {
+        all()
+            .filter_map(|(pid, fields)| Relative::parse(&pid, &fields[PARENT], &fields[GROUP]))
+            .collect()
+    }
+
+    fn all() -> impl Iterator<Item = (String, Vec<String>)> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        names.filter_map(|pid| stat(&pid).map(|fields| (pid, fields)))
     }
 
     /// The fields of a live process's `stat` that follow its name.
@@ -48,7 +79,20 @@ mod system {
 mod system {
     use std::process::Command;
 
+    use super::Relative;
     use crate::unix::signals::pid_of;
+
+    /// Every live process.
+    pub fn family_tree() -> Vec<Relative> {
+        let Ok(listed) = Command::new("ps").args(["-A", "-o", "pid=,ppid=,pgid="]).output() else {
+            return Vec::new();
+        };
+        let parse = |line: &str| {
+            let mut words = line.split_whitespace();
+            Relative::parse(words.next()?, words.next()?, words.next()?)
+        };
+        String::from_utf8_lossy(&listed.stdout).lines().filter_map(parse).collect()
+    }
 
     /// When a live process started, in a form that is only compared.
     pub fn start_time(pid: u32) -> Option<String> {

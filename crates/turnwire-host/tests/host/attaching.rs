@@ -74,7 +74,7 @@ async fn a_close_detaches_and_ends_nothing() {
     agent.say("s1", "more");
     assert_eq!(editor.story().await, NOTHING);
     assert_eq!(agent.story().await, NOTHING);
-    assert_eq!(world.history("s1").await, ["> hi", "more", "result"]);
+    assert_eq!(world.history("s1").await, ["> hi", "more", RUNNING, "result"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -117,7 +117,7 @@ async fn a_stalled_reader_holds_back_nobody_and_misses_nothing() {
     agent.end_turn(&turn);
     editor.result(prompt).await;
     assert!(editor.story().await == texts);
-    assert!(stalled.story().await[1..] == texts);
+    assert!(stalled.story().await[2..162] == texts);
 }
 
 #[tokio::test(start_paused = true)]

@@ -205,5 +205,7 @@ async fn a_journal_of_version_1_opens_whole() {
     assert_eq!(world.journal("s1").await, expected.collect::<Vec<_>>());
     let mut editor = world.guest().await;
     assert_eq!(editor.call("session/load", opening("s1")).await["modes"], modes("bold"));
-    assert_eq!(editor.story().await, ["earlier", "> hi", "héllo\t\n"]);
+    let story = editor.story().await;
+    assert_eq!(story[..3], ["earlier", "> hi", "héllo\t\n"]);
+    assert!(story[3].starts_with("turnwire: "), "{story:?}");
 }

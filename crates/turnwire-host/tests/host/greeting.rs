@@ -19,13 +19,13 @@ async fn both_sides_settle_on_version_1() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn capabilities_pass_through_with_sessions_added_and_terminals_removed() {
+async fn capabilities_pass_through_with_sessions_added() {
     let mut world = World::new();
     let files = json!({ "readTextFile": true });
     let hello = json!({ "clientCapabilities": { "terminal": true, "fs": files, "novel": {} } });
     let result = json!({ "protocolVersion": 1, "agentCapabilities": { "novel": {} } });
     let (sent, got) = handshake(&mut world, hello.clone(), result.clone()).await;
-    assert_eq!(sent["clientCapabilities"], json!({ "fs": files, "novel": {} }));
+    assert_eq!(sent["clientCapabilities"], hello["clientCapabilities"]);
     let sessions = json!({ "list": {}, "resume": {}, "close": {}, "delete": {} });
     let expected = json!({ "novel": {}, "loadSession": true, "sessionCapabilities": sessions });
     assert_eq!(got["result"]["agentCapabilities"], expected);
@@ -33,7 +33,7 @@ async fn capabilities_pass_through_with_sessions_added_and_terminals_removed() {
 
     world.visitor.shares_files = false;
     let (sent, _) = handshake(&mut world, hello, result).await;
-    assert_eq!(sent["clientCapabilities"], json!({ "novel": {} }));
+    assert_eq!(sent["clientCapabilities"], json!({ "terminal": true, "novel": {} }));
 }
 
 #[tokio::test(start_paused = true)]

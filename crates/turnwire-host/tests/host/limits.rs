@@ -63,7 +63,7 @@ async fn an_agent_that_leaves_256_mib_unread_is_ended() {
         agent.send_frame(&large);
         settle().await;
     }
-    assert_eq!(editor.story().await, NOTHING);
+    assert_eq!(editor.story().await, [STRAYED]);
     agent.send_frame(&large);
     assert_says(&editor.error(prompt).await, "256 MiB of input unread");
 }
@@ -88,7 +88,7 @@ async fn an_agent_waits_while_2_mib_wait_for_the_disk_and_loses_nothing() {
     world.disk.set(Health::Good);
     assert_eq!(agent.story().await, ["error"]);
     let sizes: Vec<_> = editor.story().await.iter().map(String::len).collect();
-    assert_eq!(sizes, [5, 2040 << 10, 8 << 10]);
+    assert_eq!(sizes, [5, 2040 << 10, STRAYED.len(), 8 << 10]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,7 +1,10 @@
 //! The host, its keepers and its journals, through their public interfaces.
 
 mod attaching;
+mod closing;
+mod editors;
 mod expiry;
+mod faithfulness;
 mod folder;
 mod greeting;
 mod host_client;
@@ -17,9 +20,12 @@ mod resuming;
 mod revival;
 mod rules;
 mod settings;
+mod setup;
 mod simulation;
 mod stores;
 mod storing;
 mod strays;
 mod subagents;
 mod support;
+mod terminals;
+mod work;

@@ -24,8 +24,8 @@ async fn prompts_run_in_arrival_order_and_each_sender_gets_its_own_response() {
     assert_eq!(first.result(one).await["echo"], "one");
     assert_eq!(second.result(two).await["echo"], "two");
     assert_eq!(first.result(three).await["echo"], "three");
-    assert_eq!(first.story().await, ["> two"]);
-    assert_eq!(second.story().await, ["> one", "> three"]);
+    assert_eq!(first.story().await, ["> two", RUNNING, ENDED]);
+    assert_eq!(second.story().await, ["> one", RUNNING, ENDED, "> three", RUNNING, ENDED]);
 }
 
 #[tokio::test(start_paused = true)]

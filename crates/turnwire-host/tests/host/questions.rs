@@ -20,7 +20,7 @@ async fn a_request_waits_for_a_driver_and_follows_its_load_response() {
     editor.expect(ASK).await;
     drop(editor);
     tokio::time::sleep(IDLE * 3).await;
-    assert_eq!(world.history("s1").await, ["> hi", "result", ASK]);
+    assert_eq!(world.history("s1").await, ["> hi", RUNNING, "result", ASK]);
     assert_eq!(agent.story().await, NOTHING);
     assert_eq!(world.listed().await[0]["state"], "waiting");
 
@@ -28,7 +28,7 @@ async fn a_request_waits_for_a_driver_and_follows_its_load_response() {
     late.load("s1");
     assert_eq!(late.serve(ASK, selected("yes")).await, permission("s1"));
     assert_eq!(agent.result(asked).await, selected("yes"));
-    assert_eq!(world.history("s1").await, ["> hi", "result"]);
+    assert_eq!(world.history("s1").await, ["> hi", RUNNING, "result"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -65,13 +65,13 @@ async fn the_agent_is_told_cancelled_once_every_driver_has_declined() {
     first.refuse(&dialog, -32603, "no screen");
     second.serve(ASK, selected("never offered")).await;
     assert_eq!(agent.story().await, NOTHING);
-    assert_eq!(viewer.story().await, NOTHING);
+    assert_eq!(viewer.story().await, [WAITS]);
     third.serve(ASK, cancelled()).await;
     assert_eq!(agent.result(asked).await, cancelled());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cancel_the_turns_end_and_the_agent_each_settle_it_for_all() {
+async fn a_cancel_the_turns_failure_and_the_agent_each_settle_it_for_all() {
     for by in ["cancel", "turn_end", "agent"] {
         let mut world = World::new();
         let (mut editor, mut agent) = world.session().await;
@@ -82,7 +82,7 @@ async fn a_cancel_the_turns_end_and_the_agent_each_settle_it_for_all() {
         let dialogs = [editor.expect(ASK).await, other.expect(ASK).await];
         match by {
             "cancel" => editor.notify("session/cancel", json!({ "sessionId": "s1" })),
-            "turn_end" => agent.end_turn(&turn),
+            "turn_end" => agent.refuse(&turn, -32603, "out of luck"),
             _ => agent.notify("$/cancel_request", json!({ "requestId": asked })),
         }
         assert_eq!(agent.result(asked).await, cancelled());
@@ -107,7 +107,7 @@ async fn a_form_goes_only_to_those_who_take_it_and_its_content_is_not_stored() {
     let filled = json!({ "action": "accept", "content": { "password": "hunter2" } });
     editor.serve("elicitation/create", filled.clone()).await;
     assert_eq!(agent.result(asked).await, filled);
-    assert_eq!(plain.story().await, NOTHING);
+    assert_eq!(plain.story().await, [WAITS]);
     assert!(!json!(world.journal("s1").await).to_string().contains("hunter2"));
 }
 

@@ -144,7 +144,7 @@ async fn loads_that_overlap_show_history_once_and_ask_no_settled_question() {
     other.load("s1");
     let mut story = other.story().await;
     story.sort();
-    assert_eq!(story, ["> hi", "result", "result"]);
+    assert_eq!(story, ["> hi", "result", "result", RUNNING]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -167,14 +167,14 @@ async fn a_cancel_while_down_names_the_turn_that_was_last_seen() {
     let mut other = scene.world.joiner().await;
     other.prompt("s1", "seen");
     let seen = scene.agent.expect("session/prompt").await;
-    assert_eq!(scene.editor.story().await, ["> seen"]);
+    assert_eq!(scene.editor.story().await, ["> seen", RUNNING]);
     scene.network.break_now(LONG_OUTAGE);
     scene.agent.end_turn(&seen);
     other.prompt("s1", "unseen");
     scene.agent.expect("session/prompt").await;
     scene.cancel();
     scene.reconnect().await;
-    assert_eq!(scene.editor.story().await, ["> unseen"]);
+    assert_eq!(scene.editor.story().await, [ENDED, "> unseen", RUNNING]);
     assert_eq!(scene.agent.story().await, NOTHING);
     scene.cancel();
     assert_eq!(scene.agent.story().await, ["session/cancel"]);

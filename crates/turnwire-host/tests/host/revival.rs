@@ -60,7 +60,7 @@ async fn a_replay_is_not_recorded_again_even_after_the_load_response() {
     agent.expect("session/prompt").await;
     agent.say("s1", "new");
     assert_eq!(editor.story().await, ["new"]);
-    assert_eq!(world.history("s1").await, ["> hi", "hello", "> again", "new", "result"]);
+    assert_eq!(world.history("s1").await, ["> hi", "hello", "> again", "new", RUNNING, "result"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -116,7 +116,7 @@ async fn a_mode_that_is_an_option_is_set_last_and_must_take_effect() {
         assert_eq!(agent.serve(SET_OPTION, options(granted, "big")).await["value"], "ask");
         assert_eq!(agent.story().await, expected);
         if expected.is_empty() {
-            assert_says(&editor.error(prompt).await, "did not change `mode`");
+            assert_says(&editor.error(prompt).await, "`mode=ask` could not be restored");
         }
     }
 }

@@ -27,7 +27,7 @@ fn step(keeper: &mut Keeper) -> (Vec<Effect>, Vec<Value>) {
 
 /// A keeper that has claimed `s1` for client 1, and has begun a commit.
 fn committing_keeper() -> Keeper {
-    let mut keeper = Keeper::new(KeeperAddress::default());
+    let mut keeper = Keeper::new(KeeperAddress::default(), Box::new(|cwd| Ok(cwd.into())));
     keeper.handle_client(1, message(Some(0), INTRODUCE, json!({ "mayDrive": true })));
     keeper.handle_client(1, message(Some(1), "session/resume", opening("s1")));
     assert!(matches!(step(&mut keeper).0[..], [Effect::Claim(_)]));
@@ -48,7 +48,10 @@ fn what_arrives_during_a_commit_forms_the_next_and_is_shown_after_it() {
         keeper.handle_client(1, message(Some(id), "_turnwire/prompt", prompt));
     }
     let (effects, frames) = step(&mut keeper);
-    assert!(matches!(effects[..], [Effect::StartAgent(..), Effect::Wait(..)]) && frames.is_empty());
+    assert!(
+        matches!(effects[..], [Effect::StartAgent(..), Effect::ShareLog(_), Effect::Wait(..)])
+            && frames.is_empty()
+    );
     keeper.handle_committed("s1", Ok(()));
     let (effects, frames) = step(&mut keeper);
     assert!(matches!(&effects[..], [Effect::Commit(_, new, _)] if new.len() == 2));
@@ -63,7 +66,10 @@ fn what_arrives_during_a_commit_forms_the_next_and_is_shown_after_it() {
 fn a_delete_that_meets_a_mere_unlocking_is_still_carried_out() {
     let mut keeper = committing_keeper();
     keeper.handle_committed("s1", Err(JournalError::Io { place: "".into(), cause: "".into() }));
-    assert!(matches!(step(&mut keeper).0[..], [Effect::Release(_, false)]));
+    assert!(matches!(
+        step(&mut keeper).0[..],
+        [Effect::EndTerminals(_), Effect::Release(_, false)]
+    ));
     keeper.handle_client(1, message(Some(2), "session/delete", json!({ "sessionId": "s1" })));
     keeper.handle_released("s1", Ok(()));
     let (effects, frames) = step(&mut keeper);
@@ -72,7 +78,7 @@ fn a_delete_that_meets_a_mere_unlocking_is_still_carried_out() {
 
 #[test]
 fn a_keeper_drops_a_link_that_does_not_introduce_itself() {
-    let mut keeper = Keeper::new(KeeperAddress::default());
+    let mut keeper = Keeper::new(KeeperAddress::default(), Box::new(|cwd| Ok(cwd.into())));
     keeper.handle_client(7, message(Some(1), "session/load", opening("s1")));
     assert!(matches!(step(&mut keeper).0[..], [Effect::Disconnect(7)]));
     assert_eq!(keeper.need(), Need::Unneeded);

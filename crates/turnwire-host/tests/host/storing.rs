@@ -19,7 +19,7 @@ async fn a_prompt_is_stored_before_the_agent_gets_it_and_updates_before_editors_
     assert_eq!(editor.story().await, NOTHING);
     assert_eq!(world.history("s1").await, ["> hi"]);
     world.disk.set(Health::Good);
-    let expected = ["hello", "session/request_permission", "$/cancel_request", "result"];
+    let expected = ["hello", "session/request_permission", "result"];
     assert_eq!(editor.story().await, expected);
 }
 
@@ -76,7 +76,9 @@ async fn a_failed_write_ends_the_agent_and_fails_the_turn_with_the_cause() {
     agent.serve("session/resume", json!({})).await;
     agent.serve("session/prompt", json!({ "stopReason": "end_turn" })).await;
     editor.result(prompt).await;
-    assert_eq!(world.history("s1").await, ["> hi", "kept", "> again", "result"]);
+    let history = world.history("s1").await;
+    assert!(history[2].starts_with("turnwire: The turn failed"), "{history:?}");
+    assert_eq!([&history[..2], &history[3..]].concat(), ["> hi", "kept", "> again", "result"]);
     assert_eq!(world.payloads("turn_completed").await.len(), 2);
 }
 
@@ -96,7 +98,10 @@ async fn deeply_nested_values_harm_neither_link_nor_journal() {
     params["toolCall"]["rawInput"] = deep.clone();
     agent.request("session/request_permission", params.clone());
     assert_eq!(editor.expect("session/request_permission").await["params"], params);
-    assert_eq!(world.history("s1").await, ["> hi", "a", "result", "session/request_permission"]);
+    assert_eq!(
+        world.history("s1").await,
+        ["> hi", "a", RUNNING, "result", "session/request_permission"]
+    );
     agent.respond(&turn, json!({ "stopReason": "end_turn", "_meta": meta }));
     assert_eq!(editor.result(prompt).await["_meta"], meta);
     drop((editor, agent));

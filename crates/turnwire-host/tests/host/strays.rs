@@ -19,7 +19,7 @@ async fn what_a_session_wrote_before_it_failed_to_open_reaches_no_other() {
     editor.error(new).await;
 
     assert_eq!(client.expect("_turnwire/stray").await["params"]["update"], chunk("private"));
-    assert_eq!(editor.story().await, NOTHING);
+    assert_eq!(editor.story().await, [STRAYED]);
     assert_eq!(world.payloads("stray_output").await, [json!({ "agentSessionId": "ghost" })]);
     assert!(!json!(world.journal("s1").await).to_string().contains("private"));
     let loaded = world.guest().await.call("session/load", opening("s1")).await;
@@ -34,7 +34,7 @@ async fn a_subagent_that_writes_before_it_is_announced_loses_nothing() {
     settle().await;
     agent.update("s1", json!({ "sessionUpdate": "subagent_update", "sessionId": "child" }));
     agent.say("child", "late");
-    assert_eq!(editor.story().await, ["subagent_update", "early", "late"]);
+    assert_eq!(editor.story().await, [STRAYED, "subagent_update", "early", "late"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -43,6 +43,6 @@ async fn a_request_of_an_unknown_session_is_refused_and_recorded() {
     let (mut editor, mut agent) = world.used_session().await;
     let asked = agent.ask_permission("ghost");
     assert_eq!(agent.error(asked).await["code"], -32002);
-    assert_eq!(editor.story().await, NOTHING);
+    assert_eq!(editor.story().await, [STRAYED]);
     assert_eq!(world.payloads("stray_output").await.len(), 1);
 }

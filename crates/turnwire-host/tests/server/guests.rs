@@ -144,3 +144,26 @@ fn an_agents_refusal_does_not_quote_its_arguments_to_a_guest() {
         }
     });
 }
+
+#[test]
+fn a_guest_is_not_shown_a_sessions_servers_or_meta() {
+    run(async {
+        let site = Site::start().await;
+        let mut owner = site.owner(0).await;
+        let setup = |word| {
+            let servers = json!([{ "name": "a", "command": word, "args": [], "env": [] }]);
+            let meta = json!({ "note": word, "turnwire": { "setsUp": "editor" } });
+            json!({ "sessionId": "s1", "cwd": "/project", "mcpServers": servers, "_meta": meta })
+        };
+        let mut first = setup("private at first");
+        first.as_object_mut().unwrap().remove("sessionId");
+        owner.call("session/new", first).await;
+        owner.call("session/load", setup("private later")).await;
+        assert_eq!(json!(owner.journal("s1").await).to_string().matches("private").count(), 4);
+        let view = token(&site.tokens, Scope::View, None);
+        let mut guest = site.connect("ws", &view, Speaks::Extension).await;
+        guest.call("session/load", opening("s1")).await;
+        let shown = [guest.drain().await, guest.journal("s1").await];
+        assert!(!json!(shown).to_string().contains("private"));
+    });
+}

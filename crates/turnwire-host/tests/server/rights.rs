@@ -23,7 +23,7 @@ enum Needs {
 
 /// A method, what it needs, the only kind of client that has it, and what the agent then hears.
 /// Those that end something come last.
-const TABLE: [(&str, Needs, Option<Speaks>, Option<&str>); 31] = [
+const TABLE: [(&str, Needs, Option<Speaks>, Option<&str>); 34] = [
     ("initialize", Never, None, None),
     ("session/resume", Reading, None, None),
     ("session/load", Reading, None, None),
@@ -34,12 +34,15 @@ const TABLE: [(&str, Needs, Option<Speaks>, Option<&str>); 31] = [
     (wire::RENDER, Reading, Some(Extension), None),
     ("session/prompt", Driving, Some(Stock), Some("session/prompt")),
     (wire::PROMPT, Driving, Some(Extension), Some("session/prompt")),
-    ("session/cancel", Driving, Some(Stock), None),
+    ("session/cancel", Driving, Some(Stock), Some("session/cancel")),
     ("$/cancel_request", Reading, None, None),
     (wire::CANCEL, Driving, Some(Extension), None),
     (wire::ANSWER, Driving, Some(Extension), None),
     ("session/set_mode", Driving, None, Some("session/set_mode")),
     ("session/set_config_option", Driving, None, Some("session/set_config_option")),
+    ("session/set_model", Driving, None, Some("session/set_model")),
+    ("_session/steering", Everything, None, Some("_session/steering")),
+    (wire::KEEPER_LOG, Everything, Some(Extension), None),
     ("session/set_title", Everything, None, Some("session/set_title")),
     ("authenticate", Everything, None, Some("authenticate")),
     ("auth/status", Everything, None, Some("auth/status")),
@@ -137,10 +140,10 @@ async fn try_every_method(scheme: &str, speaks: Speaks, scope: Scope, only: Opti
             } else if is_allowed {
                 let result = client.call(method, params).await;
                 if method.ends_with("/list") {
-                    assert_eq!(
-                        result["sessions"].as_array().unwrap().len(),
-                        if only.is_some() { 1 } else { 2 }
-                    );
+                    // An editor is not offered `s1`, which is still blank.
+                    let expected =
+                        if only.is_some() { 1 } else { 2 } - usize::from(method == "session/list");
+                    assert_eq!(result["sessions"].as_array().unwrap().len(), expected);
                 }
             } else {
                 client.fail(method, params).await;

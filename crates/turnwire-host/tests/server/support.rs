@@ -94,7 +94,12 @@ impl Agents {
 }
 
 impl Launcher for Agents {
-    fn start(&self, launch: &Launch, _: &Environment) -> Result<(Transport, Option<u32>), String> {
+    fn start(
+        &self,
+        launch: &Launch,
+        _: &Environment,
+        _: turnwire_host::StderrWatcher,
+    ) -> Result<(Transport, Option<u32>), String> {
         let ((near, mut far), agents, name) =
             (Transport::pair(), self.clone(), launch.command[0].clone());
         tokio::spawn(async move {

@@ -6,9 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Cause, Json, RpcError, Settings,
-    method::{SESSION_SET_CONFIG_OPTION, SESSION_SET_MODE},
+    method::{SESSION_SET_CONFIG_OPTION, SESSION_SET_MODE, SESSION_SET_MODEL},
     object,
 };
+
+/// The option that stands for the model, in an agent that offers its models in the older way.
+const MODEL: &str = "model";
 
 /// One thing that a turn must run with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,17 +59,23 @@ impl Setting {
                     _ => Err(self.not_offered("mode", mode, &offered)),
                 }
             }
-            Self::Option { option: id, value } => {
-                let options = settings.each_option();
-                match options.iter().find(|it| it.get_text("id").as_ref() == Some(id)) {
-                    Some(option) => self.option_request(option, value),
-                    None => {
-                        let ids: Vec<_> =
-                            options.iter().filter_map(|it| it.get_text("id")).collect();
-                        Err(self.not_offered("option", id, &ids))
+            Self::Option { option: id, value } => match settings.option(id) {
+                Some(option) => self.option_request(&option, value),
+                None if id == MODEL && settings.models().is_some() => {
+                    let offered = settings.offered_models();
+                    if !offered.contains(value) && settings.model().as_ref() != Some(value) {
+                        return Err(self.not_offered("model", value, &offered));
                     }
+                    Ok((SESSION_SET_MODEL, object! { "modelId": value }))
                 }
-            }
+                None => {
+                    let options = settings.each_option();
+                    let mut ids: Vec<_> =
+                        options.iter().filter_map(|it| it.get_text("id")).collect();
+                    ids.extend(settings.models().map(|_| MODEL.into()));
+                    Err(self.not_offered("option", id, &ids))
+                }
+            },
         }
     }
 
@@ -98,6 +107,7 @@ impl Setting {
     pub fn holds(&self, settings: &Settings) -> bool {
         match self.request(settings) {
             Ok((SESSION_SET_MODE, params)) => settings.mode() == params.get_text("modeId"),
+            Ok((SESSION_SET_MODEL, params)) => settings.model() == params.get_text("modelId"),
             Ok((_, params)) => !Settings::contradicts(&settings.to_json(), &params),
             Err(_) => false,
         }
@@ -179,8 +189,11 @@ impl Adjustment {
                 Ok(())
             }
             Err(error) => {
-                let what =
-                    params.get_text("configId").map_or("the mode".into(), |id| format!("`{id}`"));
+                let what = match params.get_text("configId") {
+                    Some(id) => format!("`{id}`"),
+                    None if *method == SESSION_SET_MODEL => "the model".into(),
+                    None => "the mode".into(),
+                };
                 Err(RpcError {
                     message: format!("could not set {what}: {}", error.message),
                     ..error

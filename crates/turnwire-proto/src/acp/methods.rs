@@ -53,6 +53,12 @@ macro_rules! methods {
             /// `session/fork`, which is not stable yet.
             pub const SESSION_FORK: &str = "session/fork";
 
+            /// `session/set_model`, which never became stable. Gemini has no other way to choose one.
+            pub const SESSION_SET_MODEL: &str = "session/set_model";
+
+            /// `_session/steering`, by which Claude and Codex take a message in the middle of a turn.
+            pub const SESSION_STEERING: &str = "_session/steering";
+
             /// How each update that we write begins, up to its session's id.
             pub const UPDATE_START: &str =
                 r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#;

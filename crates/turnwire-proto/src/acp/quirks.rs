@@ -1,6 +1,16 @@
-//! Where real agents depart from what ACP says or implies. Each departure is known here alone.
+//! Where real agents and editors depart from what ACP says or implies. Each departure is known here
+//! alone, and has a test.
+//!
+//! | Who | Does | Known to |
+//! |---|---|---|
+//! | Codex | offers two ways to allow a permission profile | [`codex_profile_grant`] |
+//! | Codex | ends a failed turn as if it had gone well | [`codex_has_failed`] |
+//! | Claude, Codex | work without a prompt, and say so only in `_meta` | [`is_active`] |
+//! | Claude | shows a background command as completed | [`claude_starts_background_command`] |
+//! | Gemini | does not understand the error for a missing file | [`missing_file_error`] |
+//! | CodeCompanion | listens only during its own load or prompt | [`EditorHabits`] |
 
-use crate::{Json, PermissionChoice};
+use crate::{Json, PermissionChoice, RawUpdate};
 
 /// Codex offers two `allow_once` options for a permission profile. Both grant the same thing, so
 /// they are not the answers to a question. This gives the plain one.
@@ -21,10 +31,53 @@ pub(super) fn codex_profile_grant<'a>(
 /// Codex ends a failed turn with `end_turn`, and reports the failure only in a
 /// `session_info_update`. This says whether the model has failed, if the update tells.
 pub(super) fn codex_has_failed(session_info: &Json) -> Option<bool> {
-    let status = session_info.get("_meta")?.get("codex")?.get("threadStatus")?;
-    match status.get_text("type")?.as_str() {
+    match codex_status(session_info)?.as_str() {
         "systemError" => Some(true),
         "active" => Some(false),
         _ => None,
+    }
+}
+
+fn codex_status(session_info: &Json) -> Option<String> {
+    session_info.get("_meta")?.get("codex")?.get("threadStatus")?.get_text("type")
+}
+
+/// Whether the agent is at work, if a `session_info_update` or a `usage_update` tells. No response
+/// ends a turn that had no prompt. Codex reports its status, and Claude ends each turn with its cost.
+pub(super) fn is_active(update: &Json) -> Option<bool> {
+    if let Some(status) = codex_status(update) {
+        return Some(status == "active");
+    }
+    update.get("_meta")?.get("_claude/origin").map(|_| false)
+}
+
+/// Claude marks the tool call of a background command as completed at once, and is then silent
+/// until the command ends.
+pub(super) fn claude_starts_background_command(update: &RawUpdate) -> bool {
+    const MARK: &str = "backgroundTaskId";
+    let response = || update.json().get("_meta")?.get("claudeCode")?.get("toolResponse");
+    memchr::memmem::find(update.json_text().as_bytes(), MARK.as_bytes()).is_some()
+        && response().is_some_and(|response| response.given(MARK).is_some())
+}
+
+/// What to send this agent as the `error` for a file that does not exist, if not the usual object.
+///
+/// Gemini reads a file before it creates it. It turns the `error` into a string and looks for
+/// "ENOENT" in that, so it takes any object for a real failure.
+pub fn missing_file_error(agent_name: &str) -> Option<Json> {
+    (agent_name == "gemini-cli").then(|| Json::from("ENOENT: Resource not found"))
+}
+
+/// How an editor must be treated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EditorHabits {
+    /// It drops the updates and requests that come outside its own load or prompt.
+    pub listens_only_when_asking: bool,
+}
+
+impl EditorHabits {
+    /// The habits of the editor that gives this name in `initialize`.
+    pub fn of(editor_name: &str) -> Self {
+        Self { listens_only_when_asking: editor_name == "CodeCompanion.nvim" }
     }
 }

@@ -1,8 +1,8 @@
-//! A session's mode and options, and how to bring an agent back to them.
+//! A session's mode, model and options.
 
 use crate::{
     Json, UpdateKind,
-    method::{SESSION_SET_CONFIG_OPTION, SESSION_SET_MODE},
+    method::{SESSION_SET_CONFIG_OPTION, SESSION_SET_MODE, SESSION_SET_MODEL},
     object,
 };
 
@@ -11,17 +11,23 @@ use crate::{
 pub struct Settings {
     modes: Option<Json>,
     options: Option<Json>,
+    /// The older way to offer models, which some agents have in place of an option.
+    models: Option<Json>,
 }
 
 impl Settings {
     /// From a result that opens a session, or a record with the same members.
     pub fn read(object: &Json) -> Self {
-        Self { modes: object.given("modes"), options: object.given("configOptions") }
+        Self {
+            modes: object.given("modes"),
+            options: object.given("configOptions"),
+            models: object.given("models"),
+        }
     }
 
-    /// An object with `modes` and `configOptions`.
+    /// An object with `modes`, `configOptions` and `models`.
     pub fn to_json(&self) -> Json {
-        object! { "modes": self.modes, "configOptions": self.options }
+        object! { "modes": self.modes, "configOptions": self.options, "models": self.models }
     }
 
     /// The ids of the modes on offer.
@@ -38,6 +44,59 @@ impl Settings {
     /// The list of options.
     pub fn options(&self) -> Option<&Json> {
         self.options.as_ref()
+    }
+
+    /// The models on offer, with the current one.
+    pub fn models(&self) -> Option<&Json> {
+        self.models.as_ref()
+    }
+
+    /// The current model's id, if the agent has [`models`](Self::models).
+    pub fn model(&self) -> Option<String> {
+        self.models.as_ref()?.get_text("currentModelId")
+    }
+
+    pub(super) fn offered_models(&self) -> Vec<String> {
+        let offered = self.models.as_ref().and_then(|models| models.get("availableModels"));
+        offered.iter().flat_map(Json::elements).filter_map(|it| it.get_text("modelId")).collect()
+    }
+
+    /// Notes that the models have changed.
+    pub fn set_models(&mut self, models: Json) {
+        self.models = Some(models);
+    }
+
+    pub(super) fn option(&self, id: &str) -> Option<Json> {
+        self.each_option().into_iter().find(|option| option.get_text("id").as_deref() == Some(id))
+    }
+
+    pub(super) fn has_modes(&self) -> bool {
+        self.modes.is_some()
+    }
+
+    /// These choices, among what `offers` has on offer. An option that it lacks is dropped.
+    pub fn among(&self, offers: &Self) -> Self {
+        let mut settings = self.clone();
+        if offers.options.is_some() {
+            let keep_value = |option: Json| match self.option(&option.get_text("id")?) {
+                Some(own) => Some(option.with("currentValue", &own.get("currentValue"))),
+                None => Some(option),
+            };
+            let options: Vec<_> = offers.each_option().into_iter().filter_map(keep_value).collect();
+            let are_alike = |one: &Json, other: &Json| {
+                one.decode::<serde_json::Value>().ok() == other.decode().ok()
+            };
+            let options = Json::of(&options);
+            if !self.options.as_ref().is_some_and(|own| are_alike(own, &options)) {
+                settings.options = Some(options);
+            }
+        }
+        if let Some(models) = &offers.models
+            && offers.offered_models() != self.offered_models()
+        {
+            settings.models = Some(models.with("currentModelId", &self.model().or(offers.model())));
+        }
+        settings
     }
 
     /// A client's `initialize`, changed so that an agent offers its switches as it did before. It
@@ -130,6 +189,10 @@ impl Settings {
 
     /// Takes the wish in a `session/set_*` request as granted.
     pub fn choose(&mut self, method: &str, params: &Json) {
+        if let (SESSION_SET_MODEL, Some(model)) = (method, params.get_text("modelId")) {
+            let models = self.models.clone().unwrap_or_else(Json::null);
+            self.models = Some(models.with("currentModelId", &model));
+        }
         match (
             method,
             params.get_text("modeId"),
@@ -150,37 +213,5 @@ impl Settings {
             option.get_text("id") == params.get_text("configId")
                 && decoded(option.get("currentValue")) != decoded(params.get("value"))
         })
-    }
-
-    /// The requests, less their session id, that turn `current` into these. The mode comes last,
-    /// since a change of model may reset it.
-    pub fn requests_from(&self, current: &Self) -> Vec<(&'static str, Json)> {
-        let (offered, mut requests) = (current.each_option(), Vec::new());
-        let (mode_option, mut options) = (self.mode_option(), self.each_option());
-        options.sort_by_key(|option| Some(option) == mode_option.as_ref());
-        for option in options {
-            let is_only_mode = self.modes.is_none() && Some(&option) == mode_option.as_ref();
-            let value = option.get("currentValue");
-            let now = offered.iter().find(|it| it.get_text("id") == option.get_text("id"));
-            // Any other option that the agent no longer lists has no effect left to restore.
-            let differs = match now {
-                _ if is_only_mode && !requests.is_empty() => true,
-                Some(now) => now.get("currentValue") != value,
-                None => is_only_mode || current.options.is_none(),
-            };
-            if differs {
-                let kind = option.get_text("type").filter(|kind| kind == "boolean");
-                requests.push((
-                    SESSION_SET_CONFIG_OPTION,
-                    object! { "configId": option.get("id"), "type": kind, "value": value },
-                ));
-            }
-        }
-        if let Some(mode) =
-            self.mode().filter(|mode| current.mode().as_ref() != Some(mode) || !requests.is_empty())
-        {
-            requests.push((SESSION_SET_MODE, object! { "modeId": mode }));
-        }
-        requests
     }
 }

@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use crate::{Json, RawUpdate, UpdateKind};
 
 /// Past this many open calls, a further one must state its kind in its request.
-const MAX_OPEN_CALLS: usize = 10_000;
+pub(super) const MAX_OPEN_CALLS: usize = 10_000;
 /// The same holds for a call whose ids are longer than this.
-const MAX_ID_BYTES: usize = 1024;
+pub(super) const MAX_ID_BYTES: usize = 1024;
 
 /// What one message says about a tool call.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct ToolCallFacts {
     /// Whether its kind is one that only reads, if a kind is stated.
     only_reads: Option<bool>,
-    has_ended: bool,
+    pub has_ended: bool,
+    pub is_in_progress: bool,
 }
 
 impl ToolCallFacts {
@@ -22,6 +23,7 @@ impl ToolCallFacts {
         Self {
             only_reads: kind.map(|kind| matches!(kind, "read" | "search")),
             has_ended: matches!(status, Some("completed" | "failed")),
+            is_in_progress: status == Some("in_progress"),
         }
     }
 

@@ -93,6 +93,12 @@ calls! {
     SetMode = method::SESSION_SET_MODE, REPEATABLE, Drive;
     /// Changes one of a session's options.
     SetOption = method::SESSION_SET_CONFIG_OPTION, REPEATABLE, Drive;
+    /// Changes a session's model, in an agent that has no option for that.
+    SetModel = method::SESSION_SET_MODEL, REPEATABLE, Drive;
+    /// Gives a session a title.
+    SetTitle = method::SESSION_SET_TITLE, REPEATABLE, Full;
+    /// Gives the running turn a message. Without a turn, the message becomes a prompt.
+    Steer = method::SESSION_STEERING, ONCE, Full;
     /// An editor's prompt. A presenter turns it into [`Prompt`](Self::Prompt).
     EditorPrompt = method::SESSION_PROMPT, ONCE, Full;
     /// An editor's cancel. A presenter turns it into [`Cancel`](Self::Cancel), except for a subagent.
@@ -115,6 +121,8 @@ calls! {
     Find = wire::FIND, REPEATABLE, Read;
     /// Reads records without attaching.
     Read = wire::READ, REPEATABLE, Read;
+    /// Reads the log of a session's keeper.
+    KeeperLog = wire::KEEPER_LOG, REPEATABLE, Full;
     /// Renders Markdown and diffs.
     Render = wire::RENDER, REPEATABLE, Read;
     /// Resolves a directory on the host.
@@ -138,9 +146,14 @@ impl Call {
         matches!(self, Self::NewSession | Self::ForkSession)
     }
 
-    /// Whether it changes a session's mode or options.
+    /// Whether it attaches to a session, and may say how that is set up.
+    pub fn opens_session(&self) -> bool {
+        self.makes_session() || matches!(self, Self::LoadSession | Self::ResumeSession)
+    }
+
+    /// Whether it changes a session's mode, model or options.
     pub fn changes_settings(&self) -> bool {
-        matches!(self, Self::SetMode | Self::SetOption)
+        matches!(self, Self::SetMode | Self::SetOption | Self::SetModel)
     }
 
     /// Whether a restricted client may make it without naming a session.

@@ -83,6 +83,8 @@ pub struct Snapshot {
     pub is_blank: bool,
     /// The key of the running prompt.
     pub running: Option<String>,
+    /// Whether the agent works outside a turn.
+    pub is_working: bool,
     /// The keys of the prompts that wait.
     pub queued: Vec<String>,
     /// The requests that await an answer.

@@ -19,13 +19,17 @@ mod presenter;
 mod question;
 mod record;
 mod resumer;
+mod setup;
 mod state;
 pub mod wire;
 
 pub use call::{Call, Right};
 pub use event::{Event, Snapshot};
-pub use presenter::Presenter;
+pub use presenter::{Presenter, PresenterOptions};
 pub use question::{Decider, Question, Resolution};
-pub use record::{Created, Ending, Entry, Launch, Prompted, Record, SettingsChange};
+pub use record::{
+    Created, Ending, Entry, Launch, Notice, Prompted, Record, SettingsChange, TerminalOutput,
+};
 pub use resumer::Resumption;
+pub use setup::{Setup, SetupChange};
 pub use state::{QueuedPrompt, RunningTurn, SessionState, Settled};

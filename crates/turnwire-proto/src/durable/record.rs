@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Question, Resolution};
+use super::{Question, Resolution, Setup, SetupChange};
 use crate::{Json, JsonError, RawUpdate, RpcError, Settings, StopReason, TurnSigns};
 
 /// One record of a session's journal.
@@ -79,6 +79,16 @@ entries! {
     RequestResolved(Resolution) = "request_resolved",
     /// A client changed the mode or an option.
     SettingsChanged(SettingsChange) = "settings_changed",
+    /// An editor or a command changed the session's directories, MCP servers or agent.
+    SetupChanged(Box<SetupChange>) = "setup_changed",
+    /// The user gave the session this `title`.
+    TitleChanged(Json) = "title_changed",
+    /// The user gave the agent a message while it was working.
+    Steered(Prompted) = "steered",
+    /// A command that the keeper runs for the agent has started, written something or ended.
+    TerminalOutput(TerminalOutput) = "terminal_output",
+    /// The keeper has something to tell the user.
+    Notice(Notice) = "notice",
     /// The agent wrote or asked something for a session that it has not opened, which may have been
     /// meant for this one. This has that `agentSessionId`, and none of what was written.
     StrayOutput(Json) = "stray_output",
@@ -105,7 +115,7 @@ impl Entry {
     }
 }
 
-/// What is fixed when a session is made.
+/// What a session is made with. A [`SetupChange`] replaces some of it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Created {
@@ -123,6 +133,9 @@ pub struct Created {
     pub cwd: String,
     /// Its other directories.
     pub additional_directories: Vec<String>,
+    /// What else its agent opens it with.
+    #[serde(skip_serializing_if = "Setup::is_empty")]
+    pub setup: Setup,
     /// What its agent took in a prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_capabilities: Option<Json>,
@@ -256,4 +269,59 @@ pub struct SettingsChange {
     /// All options, as they now are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_options: Option<Json>,
+    /// The models on offer and the current one, for an agent that has no option for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub models: Option<Json>,
+}
+
+impl SettingsChange {
+    /// What takes a session from `earlier` to `later`, if they differ.
+    pub fn between(earlier: &Settings, later: &Settings) -> Option<Self> {
+        let change = Self {
+            mode_id: later.mode().filter(|mode| earlier.mode().as_ref() != Some(mode)),
+            config_options: later.options().filter(|it| earlier.options() != Some(it)).cloned(),
+            models: later.models().filter(|it| earlier.models() != Some(it)).cloned(),
+        };
+        (change != Self::default()).then_some(change)
+    }
+}
+
+/// A piece of the story of one terminal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TerminalOutput {
+    /// The id by which the agent's tool calls show it.
+    pub terminal_id: String,
+    /// Its command line, which only the first piece has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// What it has written since the piece before.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    /// Its `exitCode` or `signal`, which only the last piece has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_status: Option<Json>,
+}
+
+impl TerminalOutput {
+    /// How the command failed, if this piece says that it did.
+    pub fn failure(&self) -> Option<String> {
+        let status = self.exit_status.as_ref()?;
+        match (status.get_text("signal"), status.field::<u64>("exitCode")) {
+            (Some(signal), _) => Some(format!("ended by {signal}")),
+            (None, Ok(code @ 1..)) => Some(format!("exited with status {code}")),
+            (None, _) => None,
+        }
+    }
+}
+
+/// Something that the user would otherwise not learn of.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Notice {
+    /// A sentence for a person.
+    pub text: String,
+    /// The method of the agent's request, if the notice is that nobody took that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_method: Option<String>,
 }

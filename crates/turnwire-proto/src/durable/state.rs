@@ -40,6 +40,8 @@ pub struct SessionState {
     usage: Option<Json>,
     children: BTreeSet<String>,
     turns: u64,
+    /// The offset at which the latest turn started, or the user last steered the agent.
+    last_instruction: u64,
     /// Whether the agent knows of a past that these records do not show.
     has_earlier_past: bool,
     /// The key of every prompt that it has had.
@@ -147,7 +149,16 @@ impl SessionState {
                 return self.requests.remove(&resolution.request).map(Settled::Request);
             }
             Entry::SettingsChanged(change) => self.change_settings(change),
-            Entry::Update(_) | Entry::StrayOutput(_) | Entry::Unknown(..) => {}
+            Entry::SetupChanged(change) => change.apply_to(&mut self.created),
+            Entry::TitleChanged(payload) => {
+                self.title = payload.get_text("title").map(|title| title_from(&title));
+            }
+            Entry::Steered(_) => self.last_instruction = self.last_offset,
+            Entry::Update(_)
+            | Entry::TerminalOutput(_)
+            | Entry::Notice(_)
+            | Entry::StrayOutput(_)
+            | Entry::Unknown(..) => {}
         }
         None
     }
@@ -190,6 +201,7 @@ impl SessionState {
         self.note_prompt(prompted);
         self.dequeue(&prompted.key);
         self.turns = prompted.turn.unwrap_or(self.turns + 1);
+        self.last_instruction = self.last_offset;
         self.tool_calls = OpenToolCalls::default();
         let (key, uncounted) = (prompted.key.clone(), Some(self.last_offset));
         self.running = Some(RunningTurn { key, uncounted, signs: TurnSigns::default() });
@@ -209,6 +221,9 @@ impl SessionState {
         }
         if let Some(mode) = &change.mode_id {
             self.settings.set_mode(mode);
+        }
+        if let Some(models) = &change.models {
+            self.settings.set_models(models.clone());
         }
     }
 
@@ -337,6 +352,11 @@ impl SessionState {
     /// The number of the latest turn that was seen to start, or 0.
     pub fn turns(&self) -> u64 {
         self.turns
+    }
+
+    /// Whether a turn has started, or the user has steered the agent, at this offset or later.
+    pub fn was_instructed_since(&self, offset: u64) -> bool {
+        self.last_instruction >= offset
     }
 
     /// Whether it has been seen to accept a prompt with this key.

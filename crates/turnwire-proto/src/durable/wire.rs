@@ -23,7 +23,7 @@ pub const TRY_AGAIN: i64 = -32010;
 
 /// Request: queues a prompt. See [`PromptParams`].
 pub const PROMPT: &str = "_turnwire/prompt";
-/// Request: ends the prompts with these `keys`.
+/// Request: ends some prompts, or the work outside a turn. See [`CancelParams`].
 pub const CANCEL: &str = "_turnwire/cancel";
 /// Request: gives the `result` for an open `request`, or declines it by giving none.
 pub const ANSWER: &str = "_turnwire/answer";
@@ -41,6 +41,8 @@ pub const DIRECTORY: &str = "_turnwire/directory";
 pub const RENDER: &str = "_turnwire/render";
 /// Request: gives the `records` from one offset to before another, without attaching.
 pub const READ: &str = "_turnwire/read";
+/// Request: gives the `text` of the log of the keeper that last ran the session's agent.
+pub const KEEPER_LOG: &str = "_turnwire/keeper_log";
 /// Request: opens a link to a keeper, and says who its client is.
 pub const INTRODUCE: &str = "_turnwire/introduce";
 /// Request: sends a journal's segments `from` an offset as bare lines, and then answers with the
@@ -58,6 +60,8 @@ pub const RECORD: &str = "_turnwire/record";
 pub const CAUGHT_UP: &str = "_turnwire/caught_up";
 /// Notification: an `update` whose `sessionId` is no session of the agent's.
 pub const STRAY: &str = "_turnwire/stray";
+/// Notification: some `text` from an agent's standard error, for a client that asked for it.
+pub const STDERR: &str = "_turnwire/stderr";
 /// Notification: no more records follow, for a passing reason or with an `error`.
 pub const DETACHED: &str = "_turnwire/detached";
 
@@ -71,6 +75,8 @@ pub struct Hello {
     pub start: bool,
     /// Whether the client sends heartbeats, and wants them back.
     pub heartbeat: bool,
+    /// Whether it wants [`STDERR`].
+    pub stderr: bool,
     /// The parameters of its last successful `authenticate`, on an earlier link.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub authenticate: Option<Json>,
@@ -115,6 +121,52 @@ impl Attendance {
     }
 }
 
+/// Our part of a request that opens a session and also says how it is set up from now on. Any other
+/// client only reads, or carries on where it was.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Intent {
+    /// Who speaks for the present.
+    pub sets_up: Option<Speaker>,
+}
+
+/// Who sets a session up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Speaker {
+    /// An editor, whose directories, MCP servers and `_meta` all count. Its close frees a session in
+    /// the agent, and its delete also deletes the agent's own transcript.
+    Editor,
+    /// A command. Its `cwd` counts, and so do its MCP servers unless an editor has named any.
+    Command,
+}
+
+impl Speaker {
+    /// Who speaks in a request's parameters, if anybody does.
+    pub fn of(params: &Json) -> Option<Self> {
+        decode_own::<Intent>(params).ok()?.sets_up
+    }
+
+    /// The parameters with this added to our part of them.
+    pub fn add_to(self, params: &Json) -> Json {
+        with_own(params, &own(params).unwrap_or_else(Json::null).with("setsUp", &self))
+    }
+}
+
+/// The parameters of [`CANCEL`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CancelParams {
+    /// The session.
+    pub session_id: String,
+    /// The prompts to end, whether they run or wait.
+    pub keys: Vec<String>,
+    /// Also cancels what the agent does outside a turn, unless a turn has started at this offset or
+    /// later. Give the next offset that you would read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work_before: Option<u64>,
+}
+
 /// Our part of `session/new`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -123,6 +175,8 @@ pub struct NewSession {
     pub name: Option<String>,
     /// The id of a session that went before it had a prompt, to make it anew.
     pub session_id: Option<String>,
+    /// The id for its new journal, by which its client knows it if this request's response is lost.
+    pub journal: Option<String>,
     /// The `session/set_*` requests that it had, as method and parameters.
     pub restore: Vec<(String, Json)>,
 }
@@ -220,7 +274,7 @@ impl Listing {
 pub enum State {
     /// Its agent runs, and has no turn.
     Idle,
-    /// A turn is open.
+    /// A turn is open, or the agent works outside one.
     Running,
     /// A request awaits an answer.
     Waiting,

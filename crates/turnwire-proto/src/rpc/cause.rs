@@ -19,16 +19,22 @@ pub enum Cause {
     Cluster,
     /// Some updates or records did not arrive.
     DeliveryGap,
+    /// Another session has that id.
+    IdTaken,
     /// The session's keeper died while the prompt was open.
     Interrupted,
     /// The agent reported that its model had failed.
     ModelFailed,
     /// Another session of the directory has that name.
     NameTaken,
+    /// The session has a `_meta` that could not be stored, and only its editor can give that again.
+    NeedsEditor,
     /// A new session needs an agent, and none was named.
     NoAgent,
     /// The agent does not offer the mode, the option or the value that was asked for.
     NotOffered,
+    /// A revived agent would not take one of the session's settings.
+    NotRestored,
     /// Someone stopped the agent.
     Stopped,
     /// The journal could not be written.

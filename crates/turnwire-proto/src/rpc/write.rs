@@ -39,13 +39,21 @@ impl Batch {
 
     /// Appends a response.
     pub fn response(&mut self, id: &Id, result: &Result<Json, RpcError>) {
-        let id = id.as_json().as_str();
         match result {
-            Ok(result) => self.extend(&[ID_START, id, r#","result":"#, result.as_str(), "}\n"]),
-            Err(error) => {
-                self.extend(&[ID_START, id, r#","error":"#, error.to_json().as_str(), "}\n"])
-            }
+            Ok(result) => self.extend(&[
+                ID_START,
+                id.as_json().as_str(),
+                r#","result":"#,
+                result.as_str(),
+                "}\n",
+            ]),
+            Err(error) => self.error_response(id, &error.to_json()),
         }
+    }
+
+    /// Appends a response whose `error` is any value, for a peer that reads no usual error.
+    pub fn error_response(&mut self, id: &Id, error: &Json) {
+        self.extend(&[ID_START, id.as_json().as_str(), r#","error":"#, error.as_str(), "}\n"]);
     }
 
     /// Appends a `session/update`. `session` is the id as a JSON string.

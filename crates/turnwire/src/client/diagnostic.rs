@@ -15,6 +15,8 @@ pub enum Diagnostic {
     StrayUpdate(String),
     /// A permission request that came outside any turn, and so was rejected; its tool call.
     UnattendedPermission(String),
+    /// A request with this method had no handler, and so was refused.
+    Refused(String),
     /// [`allow`](super::PermissionRequest::allow) was called on a request that cannot just be
     /// allowed, so it was rejected.
     CouldNotAllow {
@@ -39,6 +41,12 @@ impl fmt::Display for Diagnostic {
             Self::StrayUpdate(text) => write!(formatter, "an update for no session: {text}"),
             Self::UnattendedPermission(call) => {
                 write!(formatter, "rejected a permission request outside the turn: {call}")
+            }
+            Self::Refused(method) => {
+                write!(
+                    formatter,
+                    "refused the agent's request `{method}`, which nothing here serves"
+                )
             }
             Self::CouldNotAllow { reason, tool_call } => {
                 write!(formatter, "rejected a permission request, as {reason}: {tool_call}")

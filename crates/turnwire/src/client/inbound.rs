@@ -102,6 +102,10 @@ impl Inbound {
         let is_offered = connection.allows(Method::gate_of(method), None);
         let handler = self.handlers.get(method).filter(|_| is_offered).cloned();
         if handler.is_none() && method != RequestPermissionRequest::METHOD {
+            // An agent that tries what was not offered knows that it may be refused.
+            if is_offered {
+                self.notes.diagnose(Diagnostic::Refused(excerpt(method)));
+            }
             return connection.refuse(&id, RpcError::method_not_found(method));
         }
         for (what, gate) in Gate::of_fields(method, &params) {

@@ -32,7 +32,7 @@ pub use permission::{NotAllowed, PermissionRequest};
 pub use session::{Prompt, Session};
 use state::ClientState;
 pub use subscription::Subscription;
-pub use terminals::Terminals;
+pub use terminals::{TerminalEvent, Terminals};
 pub use turn::{Turn, TurnEvent, TurnOutcome};
 pub use turnwire_proto::{CannotAllow, Judge, PermissionChoice, Policy};
 

@@ -175,6 +175,11 @@ impl Session {
         options.iter().filter_map(|option| option.decode().ok()).collect()
     }
 
+    /// Its mode, options and models, as the agent wrote them.
+    pub fn settings(&self) -> Settings {
+        self.state.settings.lock().clone()
+    }
+
     /// Switches to one of its [`modes`](Self::modes).
     pub async fn set_mode(&self, mode: impl Into<SessionModeId>) -> Result<(), Error> {
         self.client.call(SetSessionModeRequest::new(self.id().clone(), mode)).await.map(drop)

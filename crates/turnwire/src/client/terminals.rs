@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    ffi::OsString,
     io,
     path::Path,
     process::{ExitStatus, Stdio},
@@ -31,6 +32,15 @@ const MAX_TERMINALS: usize = 256;
 /// of your own for `CreateTerminalRequest`, and call [`create`](Self::create) from it.
 #[derive(Clone, Default)]
 pub struct Terminals(Arc<Mutex<HashMap<TerminalId, Arc<Terminal>>>>);
+
+/// What a command has done, as [`Terminals::create_watched`] tells it.
+#[derive(Debug)]
+pub enum TerminalEvent<'a> {
+    /// It has written these bytes.
+    Output(&'a [u8]),
+    /// It has ended, and all its output has come. No call can tell so yet.
+    Exit(&'a TerminalExitStatus),
+}
 
 struct Terminal {
     session: SessionId,
@@ -69,16 +79,72 @@ impl Terminals {
         request: CreateTerminalRequest,
         cwd: &Path,
     ) -> Result<CreateTerminalResponse, RpcError> {
+        self.create_watched(request, cwd, &Vec::from_iter(std::env::vars_os()), |_| {})
+    }
+
+    /// The same, with `environment` in place of this process's, and telling `watch` what happens.
+    pub fn create_watched(
+        &self,
+        request: CreateTerminalRequest,
+        cwd: &Path,
+        environment: &[(OsString, OsString)],
+        watch: impl FnMut(TerminalEvent) + Send + 'static,
+    ) -> Result<CreateTerminalResponse, RpcError> {
         let mut terminals = self.0.lock();
         if terminals.len() >= MAX_TERMINALS {
             return Err(RpcError::internal("256 terminals are open; release some first"));
         }
-        let terminal = Terminal::start(&request, cwd).map_err(|error| {
+        let terminal = Terminal::start(&request, cwd, environment, watch).map_err(|error| {
             RpcError::internal(format!("could not run `{}`: {error}", request.command))
         })?;
         let id = TerminalId::new(uuid::Uuid::new_v4().to_string());
         terminals.insert(id.clone(), Arc::new(terminal));
         Ok(CreateTerminalResponse::new(id))
+    }
+
+    /// Serves `terminal/output`.
+    pub fn output(
+        &self,
+        request: &TerminalOutputRequest,
+    ) -> Result<TerminalOutputResponse, RpcError> {
+        Ok(self.get(&request.session_id, &request.terminal_id)?.record.read())
+    }
+
+    /// Serves `terminal/wait_for_exit`. The wait does not keep the command alive.
+    pub fn wait_for_exit(
+        &self,
+        request: &WaitForTerminalExitRequest,
+    ) -> impl Future<Output = Result<WaitForTerminalExitResponse, RpcError>> + use<> {
+        let record =
+            self.get(&request.session_id, &request.terminal_id).map(|it| it.record.clone());
+        async { Ok(WaitForTerminalExitResponse::new(record?.exit.wait().await.clone())) }
+    }
+
+    /// Serves `terminal/kill`.
+    pub fn kill(
+        &self,
+        request: &KillTerminalRequest,
+    ) -> impl Future<Output = Result<KillTerminalResponse, RpcError>> + use<> {
+        let terminal = self.get(&request.session_id, &request.terminal_id);
+        async {
+            terminal?.kill().await;
+            Ok(KillTerminalResponse::new())
+        }
+    }
+
+    /// Serves `terminal/release`.
+    pub fn release(
+        &self,
+        request: &ReleaseTerminalRequest,
+    ) -> impl Future<Output = Result<ReleaseTerminalResponse, RpcError>> + use<> {
+        let terminal = self.get(&request.session_id, &request.terminal_id);
+        if terminal.is_ok() {
+            self.0.lock().remove(&request.terminal_id);
+        }
+        async {
+            terminal?.kill().await;
+            Ok(ReleaseTerminalResponse::new())
+        }
     }
 
     fn get(&self, session: &SessionId, id: &TerminalId) -> Result<Arc<Terminal>, RpcError> {
@@ -88,7 +154,12 @@ impl Terminals {
 }
 
 impl Terminal {
-    fn start(request: &CreateTerminalRequest, cwd: &Path) -> io::Result<Self> {
+    fn start(
+        request: &CreateTerminalRequest,
+        cwd: &Path,
+        environment: &[(OsString, OsString)],
+        mut watch: impl FnMut(TerminalEvent) + Send + 'static,
+    ) -> io::Result<Self> {
         let cwd = request.cwd.as_ref().map_or(cwd.to_owned(), |named| cwd.join(named));
         if !cwd.is_dir() {
             return Err(io::Error::other(format!("{} is not a directory", cwd.display())));
@@ -100,6 +171,7 @@ impl Terminal {
             command.args(["-c", &request.command]);
         }
         let (reader, writer) = io::pipe()?;
+        command.env_clear().envs(environment.iter().cloned());
         crate::internal::hide_secrets(command.args(&request.args).current_dir(cwd).as_std_mut());
         command.envs(request.env.iter().map(|variable| (&variable.name, &variable.value)));
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
@@ -111,8 +183,10 @@ impl Terminal {
         let (output, exit) = (Output::new(reader, group.exit())?, group.exit().clone());
         let recording = record.clone();
         tokio::spawn(async move {
-            recording.output.follow(output, |_| {}).await;
-            _ = recording.exit.set(exit_status(*exit.wait().await));
+            recording.output.follow(output, |bytes| watch(TerminalEvent::Output(bytes))).await;
+            let status = exit_status(*exit.wait().await);
+            watch(TerminalEvent::Exit(&status));
+            _ = recording.exit.set(status);
         });
         Ok(Self { session: request.session_id.clone(), group, record })
     }
@@ -137,30 +211,10 @@ impl ClientBuilder {
             let roots = client.roots(&request.session_id);
             std::future::ready(roots.and_then(|roots| create.create(request, &roots[0])))
         })
-        .on(move |_, request: TerminalOutputRequest| {
-            let terminal = output.get(&request.session_id, &request.terminal_id);
-            async { Ok(terminal?.record.read()) }
-        })
-        .on(move |_, request: WaitForTerminalExitRequest| {
-            let record =
-                wait.get(&request.session_id, &request.terminal_id).map(|it| it.record.clone());
-            async { Ok(WaitForTerminalExitResponse::new(record?.exit.wait().await.clone())) }
-        })
-        .on(move |_, request: KillTerminalRequest| {
-            let terminal = kill.get(&request.session_id, &request.terminal_id);
-            async {
-                terminal?.kill().await;
-                Ok(KillTerminalResponse::new())
-            }
-        })
-        .on(move |_, request: ReleaseTerminalRequest| {
-            let terminal = release.get(&request.session_id, &request.terminal_id);
-            let terminal = terminal.inspect(|_| _ = release.0.lock().remove(&request.terminal_id));
-            async {
-                terminal?.kill().await;
-                Ok(ReleaseTerminalResponse::new())
-            }
-        })
+        .on(move |_, request: TerminalOutputRequest| std::future::ready(output.output(&request)))
+        .on(move |_, request: WaitForTerminalExitRequest| wait.wait_for_exit(&request))
+        .on(move |_, request: KillTerminalRequest| kill.kill(&request))
+        .on(move |_, request: ReleaseTerminalRequest| release.release(&request))
     }
 }
 

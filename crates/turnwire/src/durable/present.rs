@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
-use turnwire_proto::{Message, durable::Presenter};
+use turnwire_proto::{
+    Message,
+    durable::{Presenter, PresenterOptions},
+};
 
-use super::{Connector, Event, Resumer, new_prompt_key};
+use super::{Connector, Event, Resumer, new_prompt_key, wire};
 use crate::{CloseReason, RpcError, Transport, internal::Outbox};
 
 /// After the editor's input ends, how long its last requests have to reach the host.
@@ -20,6 +23,11 @@ pub struct Presentation {
     pub cwd: Option<String>,
     /// Hears why the link is down, and `None` when it is back.
     pub on_link: LinkWatcher,
+    /// Whether the editor's MCP servers that are programs stay behind with their secrets, since the
+    /// host is another machine.
+    pub withholds_local_servers: bool,
+    /// Hears the agents' standard error. It must not block.
+    pub on_stderr: Option<Box<dyn FnMut(String) + Send>>,
 }
 
 /// Hears why the link to a host is down, and `None` when it is back.
@@ -27,7 +35,12 @@ pub type LinkWatcher = Box<dyn FnMut(Option<&str>) + Send>;
 
 impl Default for Presentation {
     fn default() -> Self {
-        Self { cwd: None, on_link: Box::new(|_| {}) }
+        Self {
+            cwd: None,
+            on_link: Box::new(|_| {}),
+            withholds_local_servers: false,
+            on_stderr: None,
+        }
     }
 }
 
@@ -52,8 +65,12 @@ pub async fn present(
     mut resumer: Resumer,
     options: Presentation,
 ) -> Result<(), CloseReason> {
-    let Presentation { cwd, mut on_link } = options;
-    let mut presenter = Presenter::new(new_prompt_key(), cwd);
+    let Presentation { cwd, mut on_link, withholds_local_servers, mut on_stderr } = options;
+    let options = PresenterOptions { directory: cwd, withholds_local_servers };
+    let mut presenter = Presenter::new(new_prompt_key(), options);
+    if on_stderr.is_some() {
+        resumer.rules_mut().ask_for_stderr();
+    }
     let (outbox, mut frames) = (Outbox::start_lean(editor.writer), Vec::new());
     let _hang_up = outbox.hang_up_on_drop();
     let mut output_ended = std::pin::pin!(outbox.finished());
@@ -90,6 +107,11 @@ pub async fn present(
                         match event {
                             Event::Offline(reason) => on_link(Some(&reason)),
                             Event::Online => on_link(None),
+                            Event::Notification { method, params } if method == wire::STDERR => {
+                                if let Some((hear, text)) = on_stderr.as_mut().zip(params.get_text("text")) {
+                                    hear(text);
+                                }
+                            }
                             event => presenter.handle_event(resumer.rules_mut(), event),
                         }
                         next = resumer.try_next();

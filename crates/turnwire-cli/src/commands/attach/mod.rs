@@ -48,7 +48,10 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
         screen.warn(format_args!("going on without MCP servers: {mistake}"));
         Vec::new()
     });
-    host.attach(&session, &Attach { mcp_servers, ..Attach::answering(Start::Offset(1)) });
+    host.attach(
+        &session,
+        &Attach { mcp_servers: Some(mcp_servers), ..Attach::answering(Start::Offset(1)) },
+    );
     let mut attached = Attached {
         host,
         session: session.session_id,
@@ -213,7 +216,12 @@ impl Attached {
                 Some(key) => {
                     self.unconfirmed.insert(self.host.cancel(&self.session, &[key]), None);
                 }
-                None => self.screen.note("No turn is running. Ctrl-D leaves."),
+                None => {
+                    if self.is_live && self.may_drive {
+                        self.unconfirmed.insert(self.host.cancel_work(&self.session), None);
+                    }
+                    self.screen.note("No turn is running. Ctrl-D leaves.");
+                }
             },
             // Asked twice, it does not wait for a host that is out of reach.
             Typed::End if self.is_leaving => self.unconfirmed.clear(),

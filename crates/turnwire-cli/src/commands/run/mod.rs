@@ -37,7 +37,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<Status> {
     let mut own_agent = None;
     if !options.is_durable() {
         own_agent = Some(AgentSpec::resolve(&options.agent, &Config::load()?)?);
-        options.cwd = config::directory(&options.cwd)?;
+        options.cwd = Some(config::directory(options.directory())?);
     }
     let prompt = Draft::read(options.prompt.as_deref(), &options.attach, options.timeout)?;
     let approver = options.approver();

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use turnwire::{
     Client, Session, SessionEvent, Turn, TurnEvent,
     client::{Judge, PermissionChoice, PermissionRequest, Policy, Subscription},
-    proto::{Settings, internal::Adjustment, object},
+    proto::internal::Adjustment,
     schema::NewSessionRequest,
     transport::Subprocess,
 };
@@ -149,8 +149,10 @@ impl<'a> OneShot<'a> {
             }
         };
         let session = session.id().to_string();
-        self.ready
-            .push_back(Step::Sent { session: session.clone(), cwd: self.options.cwd.clone() });
+        self.ready.push_back(Step::Sent {
+            session: session.clone(),
+            cwd: self.options.directory().into(),
+        });
         // Nothing has been read since the turn opened, so these all came before it.
         self.take_arrived_outside();
         self.phase = Phase::Running(Box::new(Running { session, turn, after_turn: None }));
@@ -306,7 +308,7 @@ async fn open_session_and_prompt(client: &Client, job: Job<'_>) -> anyhow::Resul
         remarks.warn(warning).await;
     }
     let prompt = prompt.into_blocks(&abilities.prompt_capabilities)?;
-    let request = NewSessionRequest::new(&options.cwd).mcp_servers(mcp_servers);
+    let request = NewSessionRequest::new(options.directory()).mcp_servers(mcp_servers);
     let session = client.new_session_with(request).await.context("could not open a session")?;
     apply_settings(client, &session, options).await.map_err(settings::explain)?;
     let turn = session.prompt(prompt).await?;
@@ -318,8 +320,7 @@ async fn apply_settings(
     session: &Session,
     options: &Options,
 ) -> Result<(), turnwire::RpcError> {
-    let offered = object! { "modes": session.modes(), "configOptions": session.config_options() };
-    let mut adjustment = Adjustment::new(Settings::read(&offered), &options.settings());
+    let mut adjustment = Adjustment::new(session.settings(), &options.settings());
     while let Some(request) = adjustment.next_request()? {
         let response = client.call_raw(request.0, &request.1.with("sessionId", session.id())).await;
         adjustment.handle_response(&request, response.map_err(Into::into))?;

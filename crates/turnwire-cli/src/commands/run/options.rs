@@ -1,6 +1,9 @@
 //! The options of `turnwire run`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::{Args, ValueEnum, ValueHint};
 use turnwire::{client::Policy, proto::Setting};
@@ -47,9 +50,9 @@ pub struct Options {
     /// Cancel the turn after this many seconds
     #[arg(long, value_name = "SECS", value_parser = seconds, allow_negative_numbers = true)]
     pub timeout: Option<Duration>,
-    /// The session's directory
-    #[arg(long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
-    pub cwd: PathBuf,
+    /// The session's directory, in place of the current one. A session given by its id moves there
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub cwd: Option<PathBuf>,
     /// Also show the agent's thoughts and its standard error
     #[arg(long, short)]
     pub verbose: bool,
@@ -60,6 +63,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn directory(&self) -> &Path {
+        self.cwd.as_deref().unwrap_or(Path::new("."))
+    }
+
     /// Whether the session outlives this command. On another machine, every session does.
     pub fn is_durable(&self) -> bool {
         self.session.is_some() || self.host.is_given()

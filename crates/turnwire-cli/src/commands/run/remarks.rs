@@ -1,7 +1,7 @@
 //! What reaches the screen beside a turn's own steps.
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
-use turnwire::{Json, client::Diagnostic, schema::AuthMethod};
+use turnwire::{Json, client::Diagnostic, durable::TerminalOutput, schema::AuthMethod};
 
 use crate::render::Screen;
 
@@ -14,6 +14,7 @@ pub enum Remark {
     Logins(Vec<AuthMethod>),
     Diagnostic(Diagnostic),
     Stderr(String),
+    TerminalOutput(TerminalOutput),
     /// The parameters of an update for a session that the agent does not have.
     StrayUpdate(Json),
     /// The payload of the record which says that some were left out.
@@ -27,6 +28,7 @@ impl Remark {
             Self::Logins(logins) => screen.set_logins(logins),
             Self::Diagnostic(diagnostic) => screen.diagnostic(&diagnostic),
             Self::Stderr(text) => screen.agent_stderr(&text),
+            Self::TerminalOutput(piece) => screen.terminal_output(&piece),
             Self::StrayUpdate(params) => screen.stray_update(&params),
             Self::StrayOutput(payload) => screen.stray_output(&payload),
         }

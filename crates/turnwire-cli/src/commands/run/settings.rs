@@ -28,3 +28,13 @@ pub fn explain(refusal: RpcError) -> anyhow::Error {
         None => turnwire::Error::Rpc(refusal).into(),
     }
 }
+
+/// Says which option chooses another setting, if a revived agent would not take the recorded one.
+pub fn add_advice(error: &mut RpcError) {
+    let (Some(Cause::NotRestored), Some(data)) = (error.cause(), &error.data) else { return };
+    let Some(setting) = data.given("setting") else { return };
+    match setting.get_text("option") {
+        Some(option) => error.message += &format!(" with --set {option}=VALUE"),
+        None => error.message += " with --mode ID",
+    }
+}

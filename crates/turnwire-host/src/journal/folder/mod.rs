@@ -15,7 +15,7 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{Claimed, Journal, JournalError, Store, Stored, Summary};
+use super::{Claimed, Journal, JournalError, KeeperLog, Store, Stored, Summary};
 use crate::unix::files::private_folder;
 use session_folder::{DELETED, SessionFolder};
 
@@ -45,6 +45,11 @@ impl Folder {
     pub(crate) fn socket(&self, name: &str) -> io::Result<PathBuf> {
         let keepers = self.subfolder("keepers")?;
         Ok(keepers.join(Path::new(name).file_name().ok_or(ErrorKind::InvalidInput)?))
+    }
+
+    /// The path of a keeper's log, while that keeper runs.
+    fn log(&self, keeper: &str) -> io::Result<PathBuf> {
+        Ok(self.socket(keeper)?.with_extension("log"))
     }
 
     /// Makes a private folder under the root, if it is missing.
@@ -112,6 +117,10 @@ impl Store for Folder {
     async fn list(&self) -> Result<Vec<Stored>, JournalError> {
         let store = self.clone();
         blocking(move || store.scan()).await
+    }
+
+    fn open_log(&self, keeper: &str) -> KeeperLog {
+        self.log(keeper).and_then(KeeperLog::open).unwrap_or_default()
     }
 
     fn has_copies(&self) -> bool {

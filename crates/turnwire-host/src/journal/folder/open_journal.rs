@@ -14,16 +14,22 @@ use parking_lot::Mutex;
 use turnwire::durable::wire::State;
 
 use super::{SessionFolder, blocking, database::Database, summary_file};
-use crate::journal::{Journal, JournalError, Segment, Summary};
+use crate::journal::{Journal, JournalError, KeeperLog, Segment, Summary};
 
 /// How soon a summary that could not be written is tried again.
 const SUMMARY_RETRY: Duration = Duration::from_millis(200);
 
-pub(super) fn new(folder: SessionFolder, database: Database, lock: File) -> Arc<dyn Journal> {
+pub(super) fn new(
+    folder: SessionFolder,
+    database: Database,
+    lock: File,
+    cwd: &str,
+) -> Arc<dyn Journal> {
     Arc::new(OpenJournal(Arc::new(LockedFiles {
         folder,
         database: Mutex::new(Some(database)),
         unwritten: Mutex::new(None),
+        cwd: Mutex::new(cwd.into()),
         has_run: AtomicBool::new(false),
         _lock: lock,
     })))
@@ -38,6 +44,8 @@ struct LockedFiles {
     database: Mutex<Option<Database>>,
     /// The latest summary, while it could not be written.
     unwritten: Mutex<Option<Summary>>,
+    /// The session's directory, as of the latest summary.
+    cwd: Mutex<String>,
     /// Whether the session has had an agent since its write-ahead log was last folded in.
     has_run: AtomicBool,
     _lock: File,
@@ -75,6 +83,15 @@ impl Journal for OpenJournal {
         .await
     }
 
+    fn share_log(&self, log: &KeeperLog) {
+        _ = log.link_into(&self.0.folder.path);
+    }
+
+    async fn read_log(&self) -> String {
+        let folder = self.0.folder.path.clone();
+        blocking(move || Ok(KeeperLog::read_from(&folder))).await.unwrap_or_default()
+    }
+
     async fn delete(&self) -> Result<(), JournalError> {
         let files = self.0.clone();
         blocking(move || {
@@ -99,8 +116,14 @@ impl LockedFiles {
             // The files can then be copied, whenever a client that is still attached leaves.
             database.fold_log();
         }
+        let earlier_cwd = std::mem::replace(&mut *self.cwd.lock(), summary.cwd.clone());
+        let moved_name = summary.name.clone().filter(|_| earlier_cwd != summary.cwd);
         let was_unwritten = self.unwritten.lock().replace(summary).is_some();
-        Ok(!self.write_summary() && !was_unwritten)
+        let is_written = self.write_summary();
+        if let Some(name) = moved_name {
+            self.folder.move_name(&name, &earlier_cwd, &self.cwd.lock());
+        }
+        Ok(!is_written && !was_unwritten)
     }
 
     /// Says whether the summary is up to date.

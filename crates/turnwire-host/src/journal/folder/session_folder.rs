@@ -72,7 +72,7 @@ impl SessionFolder {
         _ = draft.keep();
         files::sync_folder(&sessions).map_err(failed)?;
         let (database, _) = Database::open(&self.path.join(DATABASE), 0)?;
-        Ok(open_journal::new(self, database, lock))
+        Ok(open_journal::new(self, database, lock, &summary.cwd))
     }
 
     /// Locks the folder and opens its journal.
@@ -90,8 +90,20 @@ impl SessionFolder {
             && !process.is_running()
         {
             _ = self.store.socket(socket).and_then(fs::remove_file);
+            _ = self.store.log(socket).and_then(fs::remove_file);
         }
-        Ok(Claimed { journal: open_journal::new(self, database, lock), state, summary })
+        Ok(Claimed {
+            journal: open_journal::new(self, database, lock, &summary.cwd),
+            state,
+            summary,
+        })
+    }
+
+    /// A name counts in one directory, so it follows a session that has moved. If it is taken there,
+    /// the session is still found by its id.
+    pub fn move_name(&self, name: &str, from: &str, to: &str) {
+        _ = self.store.link_name(to, name, self);
+        _ = self.store.unlink_name(from, name);
     }
 
     /// Deletes the session unless it has changed after that time, and says whether it did.

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use turnwire::{
     Json, RpcError,
     durable::{Call, Created, wire},
-    proto::{Batch, Gate, Handshake, Id, Method, internal::RequestTable, method, object},
+    proto::{
+        Batch, Gate, Handshake, Id, Method,
+        internal::{RequestTable, missing_file_error},
+        method, object,
+    },
 };
 
 use crate::keeper::{ClientCall, ClientId};
@@ -46,6 +50,17 @@ pub enum Reopening {
     Load,
 }
 
+/// What a session is opened with.
+#[derive(Clone, Default, PartialEq)]
+pub struct Arrangement {
+    pub cwd: String,
+    pub additional_directories: Vec<String>,
+    pub servers: Vec<Json>,
+    /// The names of the MCP servers whose secrets nobody has supplied.
+    pub missing_servers: Vec<String>,
+    pub meta: Option<Json>,
+}
+
 /// What the agent means by a request or a notification.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AgentCall {
@@ -55,6 +70,8 @@ pub enum AgentCall {
     Elicitation,
     /// It wants one of the client's files.
     File(FileOperation),
+    /// It runs a command, or asks about one.
+    Terminal(TerminalOperation),
     /// It withdraws one of its own requests.
     Withdrawal,
     /// No client may be sent it.
@@ -70,6 +87,21 @@ pub enum FileOperation {
     Read,
     /// Write it.
     Write,
+}
+
+/// What an agent wants done with a terminal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TerminalOperation {
+    /// Start a command in a new one.
+    Create,
+    /// Give its output so far.
+    Output,
+    /// Wait for its command to end.
+    Wait,
+    /// End its command.
+    Kill,
+    /// End its command, and forget it.
+    Release,
 }
 
 impl Reopening {
@@ -89,6 +121,11 @@ impl AgentCall {
             method::ELICITATION_CREATE => Self::Elicitation,
             method::FS_READ_TEXT_FILE => Self::File(FileOperation::Read),
             method::FS_WRITE_TEXT_FILE => Self::File(FileOperation::Write),
+            method::TERMINAL_CREATE => Self::Terminal(TerminalOperation::Create),
+            method::TERMINAL_OUTPUT => Self::Terminal(TerminalOperation::Output),
+            method::TERMINAL_WAIT_FOR_EXIT => Self::Terminal(TerminalOperation::Wait),
+            method::TERMINAL_KILL => Self::Terminal(TerminalOperation::Kill),
+            method::TERMINAL_RELEASE => Self::Terminal(TerminalOperation::Release),
             method::CANCEL_REQUEST => Self::Withdrawal,
             // An update is only handled as a call if it names no session.
             method::SESSION_UPDATE => Self::Forbidden,
@@ -102,11 +139,8 @@ impl AgentCall {
 impl Adapter {
     pub fn initialize(&mut self, clients_params: Option<&Json>) {
         let params = clients_params.map_or_else(Json::null, wire::without_own);
-        // An editor's terminals die with it, so the agent must run commands itself.
-        let capabilities = params.get("clientCapabilities").unwrap_or_else(Json::null);
-        let params = params
-            .with("protocolVersion", &1)
-            .with("clientCapabilities", &capabilities.with("terminal", &()));
+        let capabilities = params.given("clientCapabilities").unwrap_or_else(|| object! {});
+        let params = params.with("protocolVersion", &1).with("clientCapabilities", &capabilities);
         let client = params.decode().unwrap_or_default();
         self.handshake = Handshake { client, ..Handshake::default() };
         self.request(Awaiting::Greeting, method::INITIALIZE, &params);
@@ -130,6 +164,12 @@ impl Adapter {
         self.request(Awaiting::Login, method::AUTHENTICATE, login);
     }
 
+    pub fn log_out(&mut self) {
+        if self.supports(method::LOGOUT) {
+            self.request(Awaiting::Nothing, method::LOGOUT, &object! {});
+        }
+    }
+
     /// Whether the handshake allows this method, in either direction.
     pub fn supports(&self, method: &str) -> bool {
         self.handshake.allows(Method::gate_of(method), None)
@@ -146,24 +186,31 @@ impl Adapter {
         self.supports(how.method())
     }
 
-    /// `setup` has the `mcpServers` and the `_meta` that a client last opened the session with.
-    pub fn reopen(&mut self, session: &Arc<str>, how: Reopening, created: &Created, setup: &Json) {
+    /// Gives the names of the MCP servers that it has left out, since the agent does not take them.
+    pub fn reopen(
+        &mut self,
+        session: &Arc<str>,
+        how: Reopening,
+        created: &Created,
+        arrangement: &Arrangement,
+    ) -> Vec<String> {
         // Whoever attached did so without the agent, and could not know which servers it takes.
-        let mut servers = setup.get("mcpServers").map(|it| it.elements()).unwrap_or_default();
-        servers.retain(|server| {
-            let gates = Gate::of_fields(how.method(), &object! { "mcpServers": [server] });
-            gates.into_iter().all(|(_, gate)| self.handshake.allows(gate, None))
-        });
-        let directories = Some(&created.additional_directories).filter(|it| !it.is_empty());
+        let (servers, left_out): (Vec<_>, Vec<_>) =
+            arrangement.servers.iter().partition(|server| {
+                let gates = Gate::of_fields(how.method(), &object! { "mcpServers": [server] });
+                gates.into_iter().all(|(_, gate)| self.handshake.allows(gate, None))
+            });
+        let directories = Some(&arrangement.additional_directories).filter(|it| !it.is_empty());
         let params = object! {
             "sessionId": (how != Reopening::Anew).then_some(&created.agent_session_id),
-            "cwd": created.cwd,
+            "cwd": arrangement.cwd,
             "additionalDirectories": directories,
             "systemPrompt": created.system_prompt,
             "mcpServers": servers,
-            "_meta": setup.get("_meta"),
+            "_meta": arrangement.meta,
         };
         self.request(Awaiting::Step(session.clone()), how.method(), &params);
+        left_out.iter().filter_map(|server| server.get_text("name")).collect()
     }
 
     pub fn change_setting(&mut self, session: &Arc<str>, agent_id: &str, request: &SettingRequest) {
@@ -187,12 +234,23 @@ impl Adapter {
         self.out.notification(method::SESSION_CANCEL, &object! { "sessionId": agent_id });
     }
 
-    /// Deletes a session in an agent that can, and otherwise at least closes it.
-    pub fn discard(&mut self, agent_id: &str) {
-        let methods = [method::SESSION_DELETE, method::SESSION_CLOSE];
-        if let Some(method) = methods.into_iter().find(|method| self.supports(method)) {
-            self.request(Awaiting::Nothing, method, &object! { "sessionId": agent_id });
+    /// Says whether the agent can do that. With `waiting`, its response is that session's next step.
+    pub fn close(&mut self, waiting: Option<&Arc<str>>, agent_id: &str) -> bool {
+        let purpose = waiting.cloned().map_or(Awaiting::Nothing, Awaiting::Step);
+        self.request_if_supported(purpose, method::SESSION_CLOSE, agent_id)
+    }
+
+    /// Says whether the agent can do that.
+    pub fn delete(&mut self, agent_id: &str) -> bool {
+        self.request_if_supported(Awaiting::Nothing, method::SESSION_DELETE, agent_id)
+    }
+
+    fn request_if_supported(&mut self, purpose: Awaiting, method: &str, agent_id: &str) -> bool {
+        let is_supported = self.supports(method);
+        if is_supported {
+            self.request(purpose, method, &object! { "sessionId": agent_id });
         }
+        is_supported
     }
 
     /// A late response must not reach a later phase, or another session that gets this id.
@@ -249,6 +307,17 @@ impl Adapter {
 impl Adapter {
     pub fn respond(&mut self, id: &Id, result: &Result<Json, RpcError>) {
         self.out.response(id, result);
+    }
+
+    /// Answers a request to read a file, in a way that this agent understands.
+    pub fn respond_to_read(&mut self, id: &Id, result: &Result<Json, RpcError>) {
+        let name = self.handshake.agent["agentInfo"]["name"].as_str().unwrap_or_default();
+        match (result, missing_file_error(name)) {
+            (Err(error), Some(own)) if error.code == RpcError::NOT_FOUND => {
+                self.out.error_response(id, &own)
+            }
+            _ => self.respond(id, result),
+        }
     }
 
     pub fn complete(&mut self, id: &Id) -> Option<Awaiting> {

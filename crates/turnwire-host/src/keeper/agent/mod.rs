@@ -1,7 +1,9 @@
 //! A keeper's side of its agent: starting it, logging in, and its end.
 
 mod adapter;
+mod capabilities;
 mod ids;
+mod steering;
 mod strays;
 
 use std::{collections::VecDeque, sync::Arc};
@@ -10,9 +12,11 @@ use turnwire::{Json, RpcError, proto::Cause};
 
 use super::{ClientCall, ClientId, Effect, Introduction};
 use crate::{Launch, Process};
-pub use adapter::FileOperation;
-pub(super) use adapter::{Adapter, AgentCall, Awaiting, Reopening, SettingRequest};
+pub(super) use adapter::{Adapter, AgentCall, Arrangement, Awaiting, Reopening, SettingRequest};
+pub use adapter::{FileOperation, TerminalOperation};
+pub(super) use capabilities::{widen_capabilities, with_capabilities};
 pub(super) use ids::{Owner, SessionIds};
+pub(super) use steering::Steering;
 use strays::Strays;
 
 const MAX_CALLS: usize = 16_384;
@@ -45,6 +49,19 @@ enum AgentPhase {
     Ready,
     /// The error is for whatever it leaves unanswered.
     Stopping(RpcError),
+}
+
+/// What it takes to start an agent.
+#[derive(Clone, Debug)]
+pub struct AgentStart {
+    /// Which agent.
+    pub launch: Launch,
+    /// Where it starts if its own directory is gone.
+    pub session_directory: Option<String>,
+    /// The client that needs it.
+    pub client: ClientId,
+    /// That client as it was then.
+    pub sender: Arc<Introduction>,
 }
 
 /// What an agent that has gone leaves behind.
@@ -98,11 +115,11 @@ impl AgentSide {
 /// Starting and logging in.
 impl AgentSide {
     /// Does nothing unless it is stopped.
-    pub fn start(&mut self, launch: &Launch, client: ClientId, sender: Arc<Introduction>) {
+    pub fn start(&mut self, start: AgentStart) {
         if self.is_stopped() && !self.is_retired {
             self.enter(AgentPhase::Starting);
-            self.starter = Some((client, sender.clone()));
-            self.effects.push_back(Effect::StartAgent(launch.clone(), sender));
+            self.starter = Some((start.client, start.sender.clone()));
+            self.effects.push_back(Effect::StartAgent(Box::new(start)));
         }
     }
 
@@ -136,11 +153,16 @@ impl AgentSide {
         self.wants_login |= error.code == RpcError::AUTH_REQUIRED;
     }
 
-    /// A client has logged in to another process of the agent, which does not help this one.
-    pub fn repeat_login(&mut self, login: &Json) {
-        if self.is_ready() && std::mem::take(&mut self.wants_login) {
-            self.enter(AgentPhase::Starting);
-            self.adapter.authenticate(login);
+    /// A client has logged in or out in another process of the agent, which this one would not notice.
+    pub fn repeat_login(&mut self, login: Option<&Json>) {
+        match login {
+            _ if !self.is_ready() => {}
+            Some(login) if std::mem::take(&mut self.wants_login) => {
+                self.enter(AgentPhase::Starting);
+                self.adapter.authenticate(login);
+            }
+            Some(_) => {}
+            None => self.adapter.log_out(),
         }
     }
 }
@@ -170,7 +192,12 @@ impl AgentSide {
             return self.waiting.pop_front();
         }
         let ClientCall { client, sender, .. } = self.waiting.front()?.clone();
-        self.start(sender.launch.as_ref()?, client, sender.clone());
+        self.start(AgentStart {
+            launch: sender.launch.clone()?,
+            session_directory: None,
+            client,
+            sender,
+        });
         None
     }
 

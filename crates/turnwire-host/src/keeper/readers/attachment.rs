@@ -28,6 +28,8 @@ pub(super) struct Attachment {
     /// The open questions that this client will not answer.
     pub declined: HashSet<u64>,
     pub attendance: Attendance,
+    /// The offset at which this client's latest turn started, or 0.
+    pub prompted_at: u64,
 }
 
 impl Attachment {

@@ -4,19 +4,24 @@ use std::sync::Arc;
 
 use turnwire::{
     RpcError,
-    durable::wire::Expiry,
+    durable::wire::{Expiry, Speaker},
     proto::{Cause, object},
 };
 
+use super::from_client::MAX_SESSIONS;
 use crate::keeper::{ClientCall, Effect, Keeper, session::Session};
 
 /// Whether a keeper is still needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
-    /// It has a client or a turn, or is in the middle of something.
+    /// It has a client, a turn or an open request, or is in the middle of something.
     Needed,
+    /// Its agent has work that a turn left running, which may never end.
+    Working,
     /// It only keeps an agent warm, and may leave once that has been silent for a while.
     Idle,
+    /// All its sessions are blank, so it only waits a moment for a client to come back.
+    Lingering,
     /// It may leave now.
     Unneeded,
     /// It has left.
@@ -66,7 +71,7 @@ impl Keeper {
 impl Keeper {
     pub(super) fn stop(&mut self, id: &Arc<str>, call: &ClientCall) -> Result<(), RpcError> {
         let is_forced = call.params.field("force").unwrap_or(false);
-        if !is_forced && let Some(other) = self.others(id).find(|other| other.is_busy()) {
+        if !is_forced && let Some(other) = self.others(id).find(|other| other.is_in_use()) {
             return Err(shares_agent(other.id()));
         }
         self.stop_agent(stopped());
@@ -87,20 +92,23 @@ impl Keeper {
     }
 
     pub(in crate::keeper) fn commit(&mut self, id: &str) {
-        let is_letting_go = self.has_left_agent() || self.is_stopped_and_unused(id);
+        let is_letting_go = self.has_left_agent() || self.is_to_be_released(id);
         if let Some(session) = self.sessions.get_mut(id) {
             session.commit(is_letting_go, &mut self.context);
         }
     }
 
-    pub(in crate::keeper) fn answer_stop_requests(&mut self, id: &Arc<str>) {
-        let is_unused = self.is_stopped_and_unused(id);
+    /// Answers the requests to stop a session, and releases it if nothing has a use for it.
+    pub(in crate::keeper) fn let_go_if_unused(&mut self, id: &Arc<str>) {
+        let is_unused = self.is_to_be_released(id);
         let Some(session) = self.sessions.get_mut(id) else { return };
         if session.recorder.is_committing() {
             return;
         }
         let calls = std::mem::take(&mut session.stop_requests);
         if is_unused && let Some(session) = self.sessions.remove(id) {
+            self.context.agent.ids.mark_gone(id);
+            self.transit.note_closed(id);
             self.transit.begin(id).calls = calls;
             return self.release(&session);
         }
@@ -109,13 +117,24 @@ impl Keeper {
         }
     }
 
-    fn is_stopped_and_unused(&self, id: &str) -> bool {
+    /// An agent that cannot reopen a session keeps it, for as long as there is room.
+    pub(in crate::keeper) fn close_if_unwanted(&mut self, id: &str) {
+        let is_crowded = self.sessions.len() > MAX_SESSIONS / 2;
+        if let Some(session) = self.sessions.get_mut(id)
+            && session.is_unwanted(&self.context)
+            && (is_crowded || session.can_be_reopened(&self.context))
+        {
+            session.close_in_agent(&mut self.context);
+        }
+    }
+
+    fn is_to_be_released(&self, id: &str) -> bool {
         let Some(session) = self.sessions.get(id) else { return false };
-        !session.stop_requests.is_empty()
+        let is_stopped = !session.stop_requests.is_empty()
             && self.context.agent.is_stopped()
-            && !session.is_busy()
-            && !session.has_blocked_calls()
-            && !self.context.readers.has_any_attached(id)
+            && !session.needs_agent()
+            && !self.context.readers.has_any_attached(id);
+        is_stopped || (session.is_closed_in_agent() && session.is_unwanted(&self.context))
     }
 
     /// A blank session is deleted, since it has nothing to come back to.
@@ -139,11 +158,14 @@ impl Keeper {
     }
 
     pub(super) fn delete(&mut self, id: &Arc<str>, call: &ClientCall, is_forced: bool) {
-        let may_end_agent = is_forced || !self.others(id).any(Session::is_busy);
+        let may_end_agent = is_forced || !self.others(id).any(Session::is_in_use);
         let Some(session) = self.sessions.get_mut(id) else { return };
-        session.discard_in_agent(&mut self.context);
-        // Nobody could see or cancel a turn that went on.
-        let must_end_agent = session.has_turn() && may_end_agent;
+        session.discard_in_agent(
+            Speaker::of(&call.params) == Some(Speaker::Editor),
+            &mut self.context,
+        );
+        // Nobody could see or cancel work that went on.
+        let must_end_agent = (session.has_turn() || session.is_working()) && may_end_agent;
         self.drop_session(id, &RpcError::new(RpcError::NOT_FOUND, "The session was deleted"), true);
         self.transit.begin(id).calls.push(call.clone());
         if must_end_agent {
@@ -172,13 +194,17 @@ impl Keeper {
             Need::Gone
         } else if agent.is_retired()
             || !self.context.readers.is_empty()
-            || self.sessions.values().any(Session::is_busy)
+            || self.sessions.values().any(|session| session.is_busy() || session.has_question())
         {
             Need::Needed
-        } else if agent.is_ready() && !self.sessions.is_empty() {
-            Need::Idle
-        } else {
+        } else if self.sessions.values().any(Session::is_working) {
+            Need::Working
+        } else if !agent.is_ready() || self.sessions.is_empty() {
             Need::Unneeded
+        } else if self.sessions.values().all(|session| session.state().is_blank()) {
+            Need::Lingering
+        } else {
+            Need::Idle
         }
     }
 
@@ -207,7 +233,7 @@ impl Keeper {
 /// The refusal to end an agent in which another session has a turn.
 pub(crate) fn shares_agent(other: &str) -> RpcError {
     let why = format!(
-        "Session {other} has an open turn in the same agent; `turnwire stop --force` ends that too"
+        "Session {other} has a turn or other work in the same agent; `turnwire stop --force` ends that too"
     );
     RpcError::new(RpcError::INVALID_REQUEST, why)
 }

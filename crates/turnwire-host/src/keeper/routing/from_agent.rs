@@ -51,12 +51,21 @@ impl Keeper {
         self.follow_up();
     }
 
+    /// The agent has written this to its standard error.
+    pub fn handle_stderr(&mut self, text: &str) {
+        self.context.readers.share_stderr(text);
+    }
+
     /// The agent and its children have ended, or could not be started.
     pub fn handle_agent_gone(&mut self, why: &str) {
         let remains = self.context.agent.handle_gone(why);
         let error = remains.error;
         if remains.failed_to_start {
-            self.fail_waiting(&error);
+            let mut has_spare = false;
+            self.sessions.change_all(|session| has_spare |= session.try_spare_agent());
+            if !has_spare {
+                self.fail_waiting(&error);
+            }
         }
         for purpose in remains.unanswered {
             match purpose {
@@ -114,9 +123,10 @@ impl Keeper {
             Some(Awaiting::Login) => context.agent.handle_login_ended(),
             Some(Awaiting::Relayed(call, id)) => {
                 let mut session = id.and_then(|id| self.sessions.get_mut(&id));
-                if let Some(session) = &mut session {
-                    session.handle_relayed(&call, &response, context.now);
-                }
+                let response = match &mut session {
+                    Some(session) => session.handle_relayed(&call, response, context),
+                    None => response,
+                };
                 let recorder = session.map(|session| &mut session.recorder);
                 context.readers.respond_in_order(recorder, &call, response);
             }
@@ -157,7 +167,7 @@ impl Keeper {
             (AgentCall::Permission | AgentCall::Elicitation, Some(session)) => {
                 session.open_question(id, method, params, &mut self.context)
             }
-            (AgentCall::Permission | AgentCall::File(_), None) => {
+            (AgentCall::Permission | AgentCall::File(_) | AgentCall::Terminal(_), None) => {
                 let agent_id = params.get_text("sessionId").unwrap_or_default();
                 if self.context.agent.ids.owner(&agent_id).is_none() {
                     self.note_stray(&agent_id);
@@ -165,7 +175,14 @@ impl Keeper {
                 Err(RpcError::unknown_session(&agent_id))
             }
             _ => {
-                let request = AgentRequest { id, method, params, session };
+                let request = AgentRequest {
+                    id,
+                    method,
+                    params,
+                    session,
+                    refused_by: Vec::new(),
+                    sent_after: None,
+                };
                 self.agent_requests.relay(request, &mut self.sessions, &mut self.context)
             }
         }
@@ -250,12 +267,8 @@ impl Keeper {
         }
     }
 
-    /// Tells the sessions that it was most likely meant for, which are those with a turn.
     fn note_stray(&mut self, agent_id: &str) {
-        let is_any_running = self.sessions.values().any(Session::has_turn);
-        self.sessions.change(
-            |session| session.has_turn() || !is_any_running,
-            |session| session.note_stray(agent_id, self.context.now),
-        );
+        self.sessions
+            .change_concerned(None, |session| session.note_stray(agent_id, self.context.now));
     }
 }

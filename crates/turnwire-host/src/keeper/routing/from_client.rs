@@ -13,7 +13,7 @@ use turnwire::{
 
 use crate::keeper::{ClientCall, ClientId, Effect, Keeper};
 
-const MAX_SESSIONS: usize = 1024;
+pub(super) const MAX_SESSIONS: usize = 1024;
 
 impl Keeper {
     /// A message has come on a link. The first must be [`wire::INTRODUCE`].
@@ -27,7 +27,13 @@ impl Keeper {
             }
             Message::Response { id, result } => {
                 let number = id.number().unwrap_or(0);
-                self.agent_requests.answer(number, Some(client), &result, &mut self.context);
+                self.agent_requests.answer(
+                    number,
+                    Some(client),
+                    result,
+                    &mut self.sessions,
+                    &mut self.context,
+                );
             }
             Message::Update(_) => {}
         }
@@ -57,8 +63,8 @@ impl Keeper {
                 let login = params.given("params");
                 // The link that has the agent's command is the one that the login went by.
                 let is_news = sender.launch.is_none() && !sender.is_restricted;
-                if is_news && let Some(login) = &login {
-                    agent.repeat_login(login);
+                if is_news {
+                    agent.repeat_login(login.as_ref());
                 }
                 readers.note_login(client, login);
             }
@@ -89,6 +95,12 @@ impl Keeper {
         if self.context.agent.is_retired() {
             return Err(RpcError::new(wire::TRY_AGAIN, "The keeper is leaving"));
         }
+        // Some agents take any directory, and make it with their first write.
+        if call.method == Call::NewSession
+            && let Some(cwd) = call.params.get_text("cwd")
+        {
+            self.context.resolve(&cwd)?;
+        }
         let Some(id) = call.method.session(&call.params).map(Arc::<str>::from) else {
             return self.context.agent.enqueue(call);
         };
@@ -109,13 +121,18 @@ impl Keeper {
             Call::Expire => return self.expire(&id, call),
             Call::LoadSession | Call::ResumeSession => return session.attach(call, context),
             Call::Read | Call::Copy => return context.readers.start_read(&session.recorder, call),
+            Call::KeeperLog => {
+                let read = call.id.clone().map(|request| Effect::ReadLog(id, call.client, request));
+                context.effects.extend(read);
+                return Ok(());
+            }
             Call::ForkSession => {
                 let Some(params) = session.prepare_relay(call, context)? else { return Ok(()) };
                 return room.and_then(|()| self.creations.request(call, &params, context));
             }
             Call::CloseSession => session.detach(call, context),
             Call::Prompt => session.accept_prompt(call, has_twin_turn, context)?,
-            Call::Cancel => session.cancel(&call.params.field::<Vec<String>>("keys")?, context),
+            Call::Cancel => session.cancel(call.params.decode()?, context),
             Call::Answer => session.answer(call, context)?,
             _ => return session.relay(call, context),
         }
@@ -126,7 +143,8 @@ impl Keeper {
     /// A keeper that was started for new sessions asks its agent about those that it does not have.
     /// Any other keeper was started to take this session over.
     fn route_unkept(&mut self, id: Arc<str>, call: &ClientCall) -> Result<(), RpcError> {
-        if call.sender.launch.is_none() {
+        let is_ours = self.transit.was_closed(&id) && call.method != Call::DeleteSession;
+        if call.sender.launch.is_none() || is_ours {
             self.transit.begin(&id).calls.push(call.clone());
             self.context.effects.push_back(Effect::Claim(id));
             return Ok(());

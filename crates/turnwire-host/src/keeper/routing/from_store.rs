@@ -1,16 +1,16 @@
-//! The outcomes of work on the disk.
+//! The outcomes of work on the disk, and of the commands that are run for the agent.
 
 use std::sync::Arc;
 
 use turnwire::{
     Json, RpcError,
-    durable::{Call, SessionState},
-    proto::object,
+    durable::{Call, SessionState, TerminalOutput},
+    proto::{Id, object},
 };
 
 use crate::{
     journal::{JournalError, Segment, Summary},
-    keeper::{Keeper, Read, session::Session},
+    keeper::{ClientId, Keeper, Read, session::Session},
 };
 
 impl Keeper {
@@ -85,9 +85,30 @@ impl Keeper {
         self.follow_up();
     }
 
-    /// One of the agent's requests for a file has been served.
-    pub fn handle_file(&mut self, request: u64, result: Result<Json, RpcError>) {
-        self.agent_requests.answer(request, None, &result, &mut self.context);
+    /// One of the agent's requests for a file or about a terminal has been served.
+    pub fn handle_served(&mut self, request: u64, result: Result<Json, RpcError>) {
+        self.agent_requests.answer(request, None, result, &mut self.sessions, &mut self.context);
+    }
+
+    /// A command in one of a session's terminals has started, written something or ended.
+    pub fn handle_terminal_output(&mut self, id: &str, piece: TerminalOutput) {
+        if let Some(session) = self.sessions.get_mut(id) {
+            session.handle_terminal_output(piece, self.context.now);
+        }
+    }
+
+    /// The system has said whether the agent still runs a command in the background.
+    pub fn handle_commands(&mut self, id: &str, is_any_running: bool) {
+        if let Some(session) = self.sessions.get_mut(id) {
+            session.handle_commands(is_any_running);
+        }
+    }
+
+    /// A keeper's log has been read for a client's request.
+    pub fn handle_log(&mut self, client: ClientId, request: &Id, text: &str) {
+        self.context
+            .readers
+            .send(client, |out| out.response(request, &Ok(object! { "text": text })));
     }
 
     fn route_waiting_calls(&mut self, id: &str) {

@@ -2,54 +2,79 @@
 //!
 //! ```text
 //! Closed ──────┬─> Opening ─> Restoring ─> Idle <─> Running
-//! Unimported ──┘                  ^         │
+//! Unimported ──┘                  ^        │  │
+//!                                 │        │  └─> Closing ─> Closed
 //!                                 └─ Adjusting
 //! ```
 //!
 //! Any phase but an import's goes back to `Closed` when the agent ends.
 
+mod closing;
 mod opening;
 mod prompt_queue;
 mod questions;
 mod relaying;
+mod secrets;
 mod settings;
+mod setup;
+mod steering;
 mod turns;
+mod work;
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use turnwire::{
     Json, RpcError, UpdateKind,
     durable::{
-        Decider, Entry, SessionState, Snapshot,
-        wire::{self, Expiry, State},
+        Decider, Entry, Notice, SessionState, Snapshot,
+        wire::{Expiry, Speaker, State},
     },
-    proto::{Cause, Id, RawUpdate, internal::Adjustment, object},
+    proto::{
+        Cause, Id, Policy, RawUpdate,
+        internal::{Adjustment, Restoration},
+        object,
+    },
 };
 
 use super::{
-    ClientCall, Context, FollowUp, Timer,
+    ClientCall, Context, Effect, FollowUp, Timer,
     agent::{Owner, SettingRequest},
     recorder::{Custody, Recorder},
 };
 use crate::journal::Summary;
 use opening::Opening;
 use prompt_queue::PromptQueue;
+use setup::UnstoredSetup;
+pub(super) use setup::first_setup;
 use turns::Turn;
+use work::Work;
+
+/// How many refused methods are told of between one prompt and the next.
+const MAX_REFUSALS: usize = 16;
 
 pub(super) struct Session {
     pub recorder: Recorder,
     phase: Phase,
     /// Whether its journal is a copy of one on another machine.
     is_copy: bool,
-    /// The `mcpServers` and `_meta` that a client last opened it with. They may hold secrets.
-    setup: Json,
+    setup: UnstoredSetup,
+    /// Whether its agent is being started with the spare command.
+    uses_spare_agent: bool,
+    work: Work,
+    /// The policy of the latest prompt, which holds until the next.
+    policy: Option<Policy>,
+    /// Whether an editor has closed it, and no editor or command has opened it since.
+    is_abandoned: bool,
+    /// Whether this keeper's log has been put beside its journal.
+    has_log: bool,
+    /// The methods whose refusal has been recorded since the last turn started.
+    refused_methods: Vec<String>,
     queue: PromptQueue,
     /// The calls that wait until the agent has it open.
     blocked: Vec<ClientCall>,
-    /// How many of its clients' changes of settings are with the agent.
+    /// How many of its clients' requests are with the agent.
+    open_calls: usize,
+    /// How many of those change its settings.
     open_changes: usize,
     /// The agent's ids for the open questions, by their offsets.
     question_ids: BTreeMap<u64, Id>,
@@ -70,12 +95,13 @@ enum Phase {
     /// The agent has it from before and we do not, so the agent's replay will start the journal.
     Unimported,
     Opening(Opening),
-    /// Its settings are being put back. The first of these requests is with the agent.
-    Restoring(VecDeque<SettingRequest>),
+    /// Its settings are being put back.
+    Restoring(Box<Restoration>),
     /// The first prompt's settings are being applied. This request is with the agent.
     Adjusting(Box<Adjustment>, SettingRequest),
     Idle,
     Running(Turn),
+    Closing,
 }
 
 /// What it is.
@@ -86,7 +112,14 @@ impl Session {
             recorder: Recorder::new(id, state, summary),
             phase: Phase::Closed,
             is_copy,
-            setup: object! {},
+            setup: UnstoredSetup::default(),
+            uses_spare_agent: false,
+            work: Work::default(),
+            policy: None,
+            is_abandoned: false,
+            has_log: false,
+            refused_methods: Vec::new(),
+            open_calls: 0,
             queue: PromptQueue::default(),
             blocked: Vec::new(),
             open_changes: 0,
@@ -132,14 +165,27 @@ impl Session {
         !self.blocked.is_empty()
     }
 
+    /// Whether anything runs or waits in it.
+    pub fn is_in_use(&self) -> bool {
+        self.is_busy() || self.has_question() || self.is_working()
+    }
+
+    pub fn has_question(&self) -> bool {
+        !self.state().requests().is_empty()
+    }
+
     /// Whether ending the agent would fail something of this session's.
     pub fn needs_agent(&self) -> bool {
-        self.is_busy() || self.has_blocked_calls() || !self.question_ids.is_empty()
+        self.is_in_use() || self.has_blocked_calls()
+    }
+
+    /// The standing answer to its agent's requests, if there is one.
+    pub fn policy(&self) -> Option<Policy> {
+        self.policy
     }
 
     pub fn has_expired(&self, expiry: Expiry, now: u64) -> bool {
-        let is_in_use = self.is_busy() || !self.state().requests().is_empty();
-        self.recorder.silent_for(now) >= expiry.silent_for && (expiry.force || !is_in_use)
+        self.recorder.silent_for(now) >= expiry.silent_for && (expiry.force || !self.is_in_use())
     }
 
     fn is_open_in_agent(&self) -> bool {
@@ -149,13 +195,20 @@ impl Session {
     /// Whether a prompt or a call waits for the agent to open it, or to change its settings.
     fn awaits_agent(&self) -> bool {
         let has_next_prompt = !self.has_turn() && !self.queue.is_empty();
-        self.has_blocked_calls() || (has_next_prompt && !self.may_start_turn())
+        self.has_blocked_calls()
+            || (has_next_prompt && !self.may_start_turn())
+            || matches!(self.phase, Phase::Closing)
     }
 }
 
 /// Going on by itself.
 impl Session {
     pub fn advance(&mut self, has_twin_turn: bool, context: &mut Context) {
+        if (self.needs_agent() || self.is_open_in_agent()) && !self.has_log && !self.is_copy {
+            self.has_log = true;
+            context.effects.push_back(Effect::ShareLog(self.id().clone()));
+        }
+        self.close_if_stale(context);
         self.open_if_needed(context);
         if context.agent.is_ready() {
             // A call that waited comes before the next turn, since it may change a setting.
@@ -165,6 +218,7 @@ impl Session {
                 self.advance_turns(has_twin_turn, context);
             }
         }
+        self.advance_work(context);
         if !self.awaits_agent() {
             self.deadline = None;
         } else if self.deadline.is_none() {
@@ -174,10 +228,11 @@ impl Session {
 
     /// With `is_letting_go`, the summary says that no keeper has the session.
     pub fn commit(&mut self, is_letting_go: bool, context: &mut Context) {
-        let agent_process = context.agent.process();
+        // Whoever takes a session over ends the agent that its summary names.
+        let agent_process = context.agent.process().filter(|_| !is_letting_go);
         let state = match self.phase {
-            _ if !self.state().requests().is_empty() => State::Waiting,
-            _ if self.is_busy() => State::Running,
+            _ if self.has_question() => State::Waiting,
+            _ if self.is_in_use() => State::Running,
             Phase::Closed if agent_process.is_none() => State::Stopped,
             _ => State::Idle,
         };
@@ -196,6 +251,8 @@ impl Session {
             self.abandon_preparing(context);
         } else if self.absence == Some(timer) {
             self.settle_declined(context);
+        } else {
+            self.handle_silence(timer);
         }
     }
 }
@@ -205,15 +262,10 @@ impl Session {
     /// Serves a load or a resume.
     pub fn attach(&mut self, call: &ClientCall, context: &mut Context) -> Result<(), RpcError> {
         let from = context.readers.start_of(call, &self.recorder)?;
-        self.note_setup(call);
+        self.take_setup(call, context)?;
+        self.is_abandoned &= Speaker::of(&call.params).is_none();
         self.attach_at(from, call, self.state().settings().to_json(), context);
         Ok(())
-    }
-
-    pub fn detach(&mut self, call: &ClientCall, context: &mut Context) {
-        if context.readers.detach(call.client, &mut self.recorder) {
-            self.note_absence(context);
-        }
     }
 
     fn attach_at(&mut self, from: u64, call: &ClientCall, result: Json, context: &mut Context) {
@@ -221,22 +273,34 @@ impl Session {
             may_drive: call.sender.may_drive && !self.is_copy,
             may_be_behind: self.is_copy,
             takes_settings: true,
+            is_working: self.is_working(),
             ..self.state().snapshot()
         };
         context.readers.attach(&mut self.recorder, call, from, result, snapshot);
     }
+}
 
-    /// A reader names no servers, and must not take the editor's away.
-    fn note_setup(&mut self, call: &ClientCall) {
-        if call.sender.is_restricted {
-            return;
+/// What the user is told.
+impl Session {
+    fn tell(&mut self, text: String, now: u64) {
+        self.recorder.record(now, Entry::Notice(Notice { text, refused_method: None }));
+    }
+
+    /// Records, once a turn, that the agent has written to a session that it has not opened.
+    pub fn note_stray(&mut self, agent_id: &str, now: u64) {
+        if !std::mem::replace(&mut self.has_stray_note, true) {
+            let payload = object! { "agentSessionId": format!("{agent_id:.256}") };
+            self.recorder.record(now, Entry::StrayOutput(payload));
         }
-        let params = wire::without_own(&call.params);
-        if let Some(servers) = params.given("mcpServers").filter(|it| !it.elements().is_empty()) {
-            self.setup = self.setup.with("mcpServers", &servers);
-        }
-        if let Some(meta) = params.given("_meta") {
-            self.setup = self.setup.with("_meta", &meta);
+    }
+
+    /// Records, once a turn, that the agent's requests with this method are refused.
+    pub fn note_refusal(&mut self, method: &str, why: &str, now: u64) {
+        let method = format!("{method:.256}");
+        if self.refused_methods.len() < MAX_REFUSALS && !self.refused_methods.contains(&method) {
+            let text = format!("The agent's request `{method}` was refused, since {why}");
+            self.refused_methods.push(method.clone());
+            self.recorder.record(now, Entry::Notice(Notice { text, refused_method: Some(method) }));
         }
     }
 }
@@ -253,6 +317,9 @@ impl Session {
             UpdateKind::SubagentUpdate => update.json().get_text("sessionId"),
             _ => None,
         };
+        if self.is_open_in_agent() {
+            self.watch_work(&update);
+        }
         self.recorder.record_update(context.now, update, is_child);
         if let Some(child) = new_child {
             context.agent.ids.assign_if_new(&child, Owner::Session(self.id().clone()));
@@ -272,7 +339,10 @@ impl Session {
                 opening.note_update();
                 opening.is_import || kind == UpdateKind::AvailableCommandsUpdate
             }
-            Phase::Restoring(_) => !is_about_settings,
+            Phase::Restoring(restoration) if is_about_settings => {
+                restoration.current.apply_update(&update.json());
+                false
+            }
             Phase::Adjusting(adjustment, _) if is_about_settings => {
                 adjustment.settings.apply_update(&update.json());
                 false
@@ -287,14 +357,6 @@ impl Session {
         }
     }
 
-    /// Records, once a turn, that the agent has written to a session that it has not opened.
-    pub fn note_stray(&mut self, agent_id: &str, now: u64) {
-        if !std::mem::replace(&mut self.has_stray_note, true) {
-            let payload = object! { "agentSessionId": format!("{agent_id:.256}") };
-            self.recorder.record(now, Entry::StrayOutput(payload));
-        }
-    }
-
     /// The agent has answered the request that the phase waits for.
     pub fn handle_response(&mut self, response: Result<Json, RpcError>, context: &mut Context) {
         match self.phase {
@@ -302,6 +364,7 @@ impl Session {
             Phase::Restoring(_) => self.handle_restore_response(response, context),
             Phase::Adjusting(..) => self.handle_adjust_response(response, context),
             Phase::Running(_) => self.end_turn(response, context),
+            Phase::Closing => self.phase = Phase::Closed,
             Phase::Closed | Phase::Unimported | Phase::Idle => {}
         }
     }
@@ -309,8 +372,9 @@ impl Session {
     pub fn handle_agent_gone(&mut self, error: &RpcError, context: &mut Context) {
         self.handle_response(Err(error.clone()), context);
         self.settle_questions(Decider::Agent, context);
+        self.end_work(error.message.lines().next().unwrap_or_default(), context);
         if !self.is_importing() {
-            (self.phase, self.open_changes) = (Phase::Closed, 0);
+            (self.phase, self.open_calls, self.open_changes) = (Phase::Closed, 0, 0);
         }
     }
 }
@@ -323,23 +387,26 @@ impl Session {
             context.follow_ups.push_back(FollowUp::Discard(self.id().clone(), error.clone()));
             return;
         }
+        self.uses_spare_agent = false;
         self.drop_prompts(|_| true, &Err(error.clone()), context.now);
         for call in std::mem::take(&mut self.blocked) {
             context.readers.respond(&call, Err(error.clone()));
         }
     }
 
-    /// Asks the agent to give up its own copy.
-    pub fn discard_in_agent(&mut self, context: &mut Context) {
+    /// Frees it in the agent, which deletes its own transcript only with `is_for_good`.
+    pub fn discard_in_agent(&mut self, is_for_good: bool, context: &mut Context) {
         self.cancel_turn(context);
-        if self.is_open_in_agent() {
-            context.agent.adapter.discard(self.agent_id());
+        let adapter = &mut context.agent.adapter;
+        if self.is_open_in_agent() && !(is_for_good && adapter.delete(self.agent_id())) {
+            adapter.close(None, self.agent_id());
         }
     }
 
     /// Lets go at once, and tells all who wait.
     pub fn abort(self, error: &RpcError, context: &mut Context) {
-        let Context { agent, readers, .. } = context;
+        let Context { agent, readers, effects, .. } = context;
+        effects.push_back(Effect::EndTerminals(self.id().clone()));
         for id in self.question_ids.values() {
             agent.adapter.respond(id, &Err(RpcError::cancelled()));
         }

@@ -5,16 +5,19 @@ use std::sync::Arc;
 use turnwire::{
     Json, RpcError,
     durable::{
-        Created, Entry, SessionState, SettingsChange,
+        Created, Entry, SessionState, SetupChange,
         wire::{self, NewSession},
     },
-    proto::{Settings, object},
+    proto::{Settings, internal::Restoration, object},
 };
 
 use super::{Phase, Session};
 use crate::{
     journal::Summary,
-    keeper::{ClientCall, Context, Effect, FollowUp, Introduction, Timer, agent::Reopening},
+    keeper::{
+        ClientCall, Context, Effect, FollowUp, Introduction, Timer,
+        agent::{AgentStart, Reopening, with_capabilities},
+    },
 };
 
 /// An agent that never falls silent is not replaying.
@@ -61,16 +64,10 @@ impl Session {
         for (method, params) in &earlier_changes {
             wanted.choose(method, params);
         }
-        if !earlier_changes.is_empty() {
-            let change = SettingsChange {
-                mode_id: wanted.mode(),
-                config_options: wanted.options().cloned(),
-            };
-            session.recorder.record(context.now, Entry::SettingsChanged(change));
-        }
+        session.record_settings(&wanted, context.now);
         if context.agent.is_ready() {
             context.agent.ids.assign(&created.agent_session_id, session.id());
-            session.restore(wanted.requests_from(&settings).into(), context);
+            session.restore(Box::new(Restoration::new(wanted, settings)), context);
         }
         session.attach_at(1, call, result.with("sessionId", &created.session_id), context);
         session
@@ -91,7 +88,7 @@ impl Session {
         let id = created.session_id.as_str();
         let mut session = Self::new(id.into(), SessionState::new(id), Summary::default(), false);
         session.recorder.record(now, Entry::created(created, settings));
-        session.note_setup(call);
+        session.take_first_secrets(call);
         session
     }
 }
@@ -116,17 +113,36 @@ impl Session {
             (None, Some(prompt)) => (prompt.client, &prompt.sender),
             (None, None) => return,
         };
+        if let Err(error) = self.arrangement() {
+            return self.fail_waiting(&error, context);
+        }
         if context.agent.is_ready() {
             return self.open(context);
         }
-        let state = self.state();
-        let initialize = sender.initialize.as_ref().map(|it| state.settings().fit_greeting(it));
-        let sender = Arc::new(Introduction { initialize, ..Introduction::clone(sender) });
-        context.agent.start(&state.created().agent, client, sender);
+        let (created, settings) = (self.state().created(), self.state().settings());
+        let widest = created.setup.client_capabilities.as_ref();
+        let initialize = with_capabilities(sender.initialize.as_ref(), widest);
+        let initialize = Some(settings.fit_greeting(&initialize));
+        let spare_agent = self.setup.spare_agent.as_ref().filter(|_| self.uses_spare_agent);
+        context.agent.start(AgentStart {
+            launch: spare_agent.unwrap_or(&created.agent).clone(),
+            session_directory: Some(created.cwd.clone()),
+            client,
+            sender: Arc::new(Introduction { initialize, ..Introduction::clone(sender) }),
+        });
+    }
+
+    /// Its agent has not started. Says whether there is another command to try.
+    pub fn try_spare_agent(&mut self) -> bool {
+        let own = &self.state().created().agent;
+        // A name stands for its present command already.
+        let has_spare = own.name.is_none()
+            && self.setup.spare_agent.as_ref().is_some_and(|spare| spare.command != own.command);
+        has_spare && self.needs_agent() && !std::mem::replace(&mut self.uses_spare_agent, true)
     }
 
     fn open(&mut self, context: &mut Context) {
-        let (is_import, state, agent) = (self.is_importing(), self.state(), &mut context.agent);
+        let (is_import, state, agent) = (self.is_importing(), self.state(), &context.agent);
         let ways: &[Reopening] = if is_import {
             &[Reopening::Load, Reopening::Resume]
         } else if state.is_new_to_agent() {
@@ -142,12 +158,36 @@ impl Session {
             };
             return self.fail_to_open(error, context);
         };
-        for child in state.children() {
+        if let Some(left_out) = self.ask_to_open(how, context) {
+            for why in left_out {
+                self.tell(why, context.now);
+            }
+        }
+    }
+
+    /// Gives a sentence for each MCP server that the agent does not get.
+    fn ask_to_open(&mut self, how: Reopening, context: &mut Context) -> Option<Vec<String>> {
+        let (arrangement, agent) = (self.arrangement().ok()?, &mut context.agent);
+        for child in self.state().children() {
             agent.ids.assign(child, self.id());
         }
         agent.ids.assign(self.agent_id(), self.id());
-        agent.adapter.reopen(self.id(), how, state.created(), &self.setup);
-        self.phase = Phase::Opening(Opening { is_import, how, late_replay: None });
+        let refused = agent.adapter.reopen(self.id(), how, self.state().created(), &arrangement);
+        let mut left_out = Vec::new();
+        for name in &arrangement.missing_servers {
+            let why =
+                "it has a secret, which is not stored. Open the session where it is configured";
+            left_out.push(format!("The MCP server `{name}` is left out, since {why}"));
+        }
+        for name in refused {
+            left_out.push(format!(
+                "The MCP server `{name}` is left out, since the agent does not take its kind"
+            ));
+        }
+        self.note_given(Some(arrangement));
+        self.phase =
+            Phase::Opening(Opening { is_import: self.is_importing(), how, late_replay: None });
+        Some(left_out)
     }
 
     pub(super) fn handle_open_response(
@@ -155,7 +195,17 @@ impl Session {
         response: Result<Json, RpcError>,
         context: &mut Context,
     ) {
+        let may_load =
+            context.agent.is_ready() && context.agent.adapter.can_reopen(Reopening::Load);
         match (&mut self.phase, response) {
+            (
+                Phase::Opening(Opening { how: Reopening::Resume, is_import: false, .. }),
+                Err(error),
+            ) if may_load && error.code != RpcError::AUTH_REQUIRED => {
+                if self.ask_to_open(Reopening::Load, context).is_none() {
+                    self.fail_to_open(error, context);
+                }
+            }
             (_, Err(error)) => self.fail_to_open(error, context),
             (Phase::Opening(opening), Ok(result)) if opening.how == Reopening::Load => {
                 let result = result.compact();
@@ -191,7 +241,13 @@ impl Session {
             context.agent.ids.assign(&new_id, self.id());
             self.adopt_strays(&new_id, context);
         }
-        self.restore(self.settings_to_restore().requests_from(&reported).into(), context);
+        if std::mem::take(&mut self.uses_spare_agent)
+            && let Some(agent) = self.setup.spare_agent.clone()
+        {
+            let change = SetupChange { agent, ..SetupChange::of(self.state().created()) };
+            self.record_setup(change, context.now);
+        }
+        self.restore(Box::new(Restoration::new(self.settings_to_restore(), reported)), context);
     }
 
     fn fail_to_open(&mut self, mut error: RpcError, context: &mut Context) {

@@ -30,16 +30,12 @@ impl Session {
         question.options()?;
         self.question_ids.insert(request, id);
         self.recorder.record(context.now, Entry::RequestOpened(question.clone()));
-        match self.phase {
-            Phase::Running(Turn { is_cancelled: true, .. }) => {
-                self.resolve(request, None, Decider::Cancel, context);
-            }
-            Phase::Running(Turn { policy: Some(policy), .. }) => {
-                let chosen = self.state().judge(policy, &question);
-                let result = chosen.as_ref().map(Question::selecting);
-                self.resolve(request, result, Decider::Policy, context);
-            }
-            _ => {}
+        if matches!(self.phase, Phase::Running(Turn { is_cancelled: true, .. })) {
+            self.resolve(request, None, Decider::Cancel, context);
+        } else if let Some(policy) = self.policy {
+            let chosen = self.state().judge(policy, &question);
+            let result = chosen.as_ref().map(Question::selecting);
+            self.resolve(request, result, Decider::Policy, context);
         }
         Ok(())
     }

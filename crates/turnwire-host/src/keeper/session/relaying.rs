@@ -3,10 +3,14 @@
 use turnwire::{
     Json, RpcError,
     durable::{Call, Entry, SettingsChange},
+    proto::object,
 };
 
 use super::{Phase, Session};
-use crate::keeper::{ClientCall, Context, FollowUp, agent::too_many_calls};
+use crate::keeper::{
+    ClientCall, Context, FollowUp,
+    agent::{Steering, too_many_calls},
+};
 
 const MAX_BLOCKED: usize = 1024;
 
@@ -37,6 +41,9 @@ impl Session {
         }
         Ok(Some(match is_child {
             true => call.params.clone(),
+            false if call.method == Call::Steer => {
+                Steering::without_own_turn(&call.params).with("sessionId", self.agent_id())
+            }
             false => call.params.with("sessionId", self.agent_id()),
         }))
     }
@@ -44,31 +51,42 @@ impl Session {
     pub fn relay(&mut self, call: &ClientCall, context: &mut Context) -> Result<(), RpcError> {
         if let Some(params) = self.prepare_relay(call, context)? {
             context.agent.relay(call, Some(self.id().clone()), &params)?;
+            self.open_calls += usize::from(call.id.is_some());
             self.open_changes += usize::from(self.is_change(call));
         }
         Ok(())
     }
 
-    /// Takes the agent's response to a call that was relayed.
+    /// Takes the agent's response to a call that was relayed, and gives the client's.
     pub fn handle_relayed(
         &mut self,
         call: &ClientCall,
-        response: &Result<Json, RpcError>,
-        now: u64,
-    ) {
-        if !self.is_change(call) {
-            return;
+        response: Result<Json, RpcError>,
+        context: &mut Context,
+    ) -> Result<Json, RpcError> {
+        self.open_calls = self.open_calls.saturating_sub(1);
+        self.open_changes = self.open_changes.saturating_sub(self.is_change(call).into());
+        let result = response?;
+        let entry = match call.method {
+            _ if !self.is_for_root(call) => return Ok(result),
+            Call::Steer => return self.handle_steered(call, result, context),
+            Call::SetTitle => Entry::TitleChanged(object! { "title": call.params.get("title") }),
+            _ if self.is_change(call) => Entry::SettingsChanged(self.change_by(call, &result)),
+            _ => return Ok(result),
+        };
+        self.recorder.record(context.now, entry);
+        Ok(result)
+    }
+
+    fn change_by(&self, call: &ClientCall, result: &Json) -> SettingsChange {
+        let (mut chosen, mut change) = (self.state().settings().clone(), SettingsChange::default());
+        chosen.apply_result(call.method.method(), &call.params, result);
+        match call.method {
+            Call::SetMode => change.mode_id = call.params.get_text("modeId"),
+            Call::SetModel => change.models = chosen.models().cloned(),
+            _ => change.config_options = chosen.options().cloned(),
         }
-        self.open_changes = self.open_changes.saturating_sub(1);
-        let Ok(result) = response else { return };
-        let mut change =
-            SettingsChange { mode_id: call.params.get_text("modeId"), config_options: None };
-        if change.mode_id.is_none() {
-            let mut chosen = self.state().settings().clone();
-            chosen.choose(call.method.method(), &call.params);
-            change.config_options = result.given("configOptions").or(chosen.options().cloned());
-        }
-        self.recorder.record(now, Entry::SettingsChanged(change));
+        change
     }
 
     /// Keeps a request until the agent has the session open.
@@ -94,8 +112,10 @@ impl Session {
 
     /// Whether the call changes the settings of this session, and not those of a child.
     fn is_change(&self, call: &ClientCall) -> bool {
-        call.id.is_some()
-            && call.method.changes_settings()
-            && call.params.get_text("sessionId").as_deref() == Some(self.id())
+        call.id.is_some() && call.method.changes_settings() && self.is_for_root(call)
+    }
+
+    fn is_for_root(&self, call: &ClientCall) -> bool {
+        call.params.get_text("sessionId").as_deref() == Some(self.id())
     }
 }

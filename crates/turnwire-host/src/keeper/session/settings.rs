@@ -3,16 +3,17 @@
 //! They are applied just before the turn starts, all or none, and no other client can change them
 //! while the prompt is open. A revived session gets back the settings that it had.
 
-use std::collections::VecDeque;
-
 use turnwire::{
     Json, RpcError,
     durable::{Entry, SettingsChange},
-    proto::{Cause, Setting, Settings, internal::Adjustment},
+    proto::{
+        Cause, Setting, Settings,
+        internal::{Adjustment, Restoration},
+    },
 };
 
 use super::{Phase, Session};
-use crate::keeper::{ClientCall, Context, agent::SettingRequest};
+use crate::keeper::{ClientCall, Context};
 
 const MAX_SETTINGS: usize = 64;
 
@@ -109,19 +110,14 @@ impl Session {
         let first = self.queue.first().map(|prompt| prompt.params.key.clone());
         self.drop_prompts(|key| Some(key) == first.as_deref(), &Err(error), context.now);
         if context.agent.is_ready() {
-            let requests = self.state().settings().requests_from(&Settings::default());
-            self.restore(requests.into(), context);
+            let recorded = self.state().settings().clone();
+            self.restore(Box::new(Restoration::new(recorded, Settings::default())), context);
         }
     }
 
     /// Records how `settings` differ from those that it had.
-    fn record_settings(&mut self, settings: &Settings, now: u64) {
-        let earlier = self.state().settings();
-        let change = SettingsChange {
-            mode_id: settings.mode().filter(|mode| earlier.mode().as_ref() != Some(mode)),
-            config_options: settings.options().filter(|it| earlier.options() != Some(it)).cloned(),
-        };
-        if change != SettingsChange::default() {
+    pub(super) fn record_settings(&mut self, settings: &Settings, now: u64) {
+        if let Some(change) = SettingsChange::between(self.state().settings(), settings) {
             self.recorder.record(now, Entry::SettingsChanged(change));
         }
     }
@@ -143,11 +139,19 @@ impl Session {
         wanted
     }
 
-    /// Sends the first of these requests, or finishes.
-    pub(super) fn restore(&mut self, requests: VecDeque<SettingRequest>, context: &mut Context) {
-        let Some(first) = requests.front() else { return self.become_idle(context) };
-        context.agent.adapter.change_setting(self.id(), self.agent_id(), first);
-        self.phase = Phase::Restoring(requests);
+    /// Sends the next request, or finishes.
+    pub(super) fn restore(&mut self, mut restoration: Box<Restoration>, context: &mut Context) {
+        match restoration.next_request() {
+            Ok(Some(request)) => {
+                context.agent.adapter.change_setting(self.id(), self.agent_id(), &request);
+                self.phase = Phase::Restoring(restoration);
+            }
+            Ok(None) => self.finish_restoring(&restoration, context),
+            Err(error) => {
+                self.phase = Phase::Closed;
+                self.fail_waiting(&error, context);
+            }
+        }
     }
 
     pub(super) fn handle_restore_response(
@@ -156,19 +160,22 @@ impl Session {
         context: &mut Context,
     ) {
         let phase = std::mem::replace(&mut self.phase, Phase::Closed);
-        let Phase::Restoring(mut requests) = phase else { return };
-        let Some((_, params)) = requests.pop_front() else { return };
-        let mut error = match response {
-            Ok(result) if Settings::contradicts(&result, &params) => {
-                let option = params.get_text("configId").unwrap_or_default();
-                RpcError::internal(format!("the agent did not change `{option}`"))
-            }
-            Ok(_) => return self.restore(requests, context),
-            Err(error) => error,
-        };
-        error.message =
-            format!("The session's mode and options could not be restored: {}", error.message);
-        self.fail_waiting(&error, context);
+        let Phase::Restoring(mut restoration) = phase else { return };
+        match restoration.handle_response(response) {
+            Ok(()) => self.restore(restoration, context),
+            Err(error) => self.fail_waiting(&error, context),
+        }
+    }
+
+    /// An option that the agent no longer has fails one prompt, and is then forgotten.
+    fn finish_restoring(&mut self, restoration: &Restoration, context: &mut Context) {
+        // With another model, other options are to be expected.
+        let is_unchanged = self.settings_to_restore() == *self.state().settings();
+        if let Some(error) = restoration.loss().filter(|_| is_unchanged) {
+            self.drop_prompts(|_| true, &Err(error), context.now);
+        }
+        self.record_settings(&self.state().settings().among(&restoration.current), context.now);
+        self.become_idle(context);
     }
 }
 

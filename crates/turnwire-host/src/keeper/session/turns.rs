@@ -4,20 +4,18 @@ use turnwire::{
     Json, RpcError, StopReason,
     durable::{
         Decider, Ending, Entry, Prompted,
-        wire::{self, PromptParams},
+        wire::{self, CancelParams, PromptParams},
     },
-    proto::{Policy, Setting, TurnSigns, internal::Adjustment},
+    proto::{Setting, TurnSigns, internal::Adjustment},
 };
 
 use super::{Phase, Session, prompt_queue::Prompt};
-use crate::keeper::{ClientCall, ClientId, Context, FollowUp};
+use crate::keeper::{ClientCall, Context, FollowUp};
 
 const MAX_KEY_BYTES: usize = 255;
 
 /// What a journal does not keep of the running turn.
 pub(super) struct Turn {
-    client: ClientId,
-    pub policy: Option<Policy>,
     pub settings: Vec<Setting>,
     pub is_cancelled: bool,
     unsent: Option<UnsentPrompt>,
@@ -31,14 +29,6 @@ struct UnsentPrompt {
 }
 
 impl Session {
-    /// The client that sent the running prompt.
-    pub fn prompter(&self) -> Option<ClientId> {
-        match &self.phase {
-            Phase::Running(turn) => Some(turn.client),
-            _ => None,
-        }
-    }
-
     pub fn accept_prompt(
         &mut self,
         call: &ClientCall,
@@ -49,6 +39,24 @@ impl Session {
         if !context.readers.is_attached(call.client, self.id()) {
             return Err(RpcError::new(wire::TRY_AGAIN, "Load the session first"));
         }
+        let is_prepared =
+            self.may_start_turn() && context.agent.is_ready() && params.settings.is_empty();
+        self.queue_prompt(call, params, has_twin_turn, is_prepared, context.now)?;
+        if context.agent.is_ready() {
+            self.advance_turns(has_twin_turn, context);
+        }
+        Ok(())
+    }
+
+    /// With `is_prepared`, its turn starts in this same step unless it must wait for another.
+    pub(super) fn queue_prompt(
+        &mut self,
+        call: &ClientCall,
+        params: PromptParams,
+        has_twin_turn: bool,
+        is_prepared: bool,
+        now: u64,
+    ) -> Result<(), RpcError> {
         if self.state().has_had_prompt(&params.key) {
             return Ok(());
         }
@@ -58,24 +66,20 @@ impl Session {
             return Err(RpcError::invalid_params(why));
         }
         self.queue.admit(&params.key, self.check_prompt_settings(&params.settings))?;
+        self.note_driver(&call.sender, now);
         let is_behind_others = self.is_busy() || has_twin_turn;
-        let is_prepared =
-            self.may_start_turn() && context.agent.is_ready() && params.settings.is_empty();
         if is_behind_others || !is_prepared {
             let (key, prompt) = (params.key.clone(), params.prompt.clone());
             let queued = Prompted { turn: None, key, is_behind_others, prompt };
-            self.recorder.record(context.now, Entry::PromptQueued(queued));
+            self.recorder.record(now, Entry::PromptQueued(queued));
         }
         self.queue.push(call, params);
-        if context.agent.is_ready() {
-            self.advance_turns(has_twin_turn, context);
-        }
         Ok(())
     }
 
     /// A change of settings that is still with the agent must not take effect in the middle of a turn.
     pub(super) fn may_start_turn(&self) -> bool {
-        matches!(self.phase, Phase::Idle) && self.open_changes == 0
+        matches!(self.phase, Phase::Idle) && self.open_changes == 0 && !self.setup.is_stale
     }
 
     /// The agent must be ready.
@@ -108,15 +112,25 @@ impl Session {
         let started = Prompted { turn, key, is_behind_others: false, prompt: blocks.clone() };
         self.recorder.record(context.now, Entry::TurnStarted(started));
         let unsent = Some(UnsentPrompt { start_offset: self.state().last_offset(), blocks, meta });
-        self.phase = Phase::Running(Turn { client, policy, settings, is_cancelled: false, unsent });
-        self.has_stray_note = false;
+        self.phase = Phase::Running(Turn { settings, is_cancelled: false, unsent });
+        (self.policy, self.has_stray_note) = (policy, false);
+        self.refused_methods.clear();
+        context.readers.note_prompter(client, self.id(), self.state().last_offset());
         // An agent that gives one id twice means the session that it was last prompted in.
         context.agent.ids.assign(self.agent_id(), self.id());
     }
 
     pub(super) fn end_turn(&mut self, response: Result<Json, RpcError>, context: &mut Context) {
         let Phase::Running(Turn { is_cancelled, .. }) = self.phase else { return };
-        self.settle_questions(Decider::TurnEnd, context);
+        let is_normal = !is_cancelled
+            && response.as_ref().is_ok_and(|result| {
+                result.get_text("stopReason").as_deref() != Some(StopReason::Cancelled.name())
+            });
+        // After a normal end, a request may be that of a subagent which works on.
+        if !is_normal {
+            self.settle_questions(Decider::TurnEnd, context);
+        }
+        self.work.calls.end_turn(is_normal);
         self.phase = Phase::Idle;
         if let Some(completion) = self.state().completion(response, is_cancelled) {
             self.recorder.record(context.now, completion);
@@ -125,7 +139,15 @@ impl Session {
     }
 
     /// Keys that have ended, or that were never seen, are passed over.
-    pub fn cancel(&mut self, keys: &[String], context: &mut Context) {
+    pub fn cancel(&mut self, params: CancelParams, context: &mut Context) {
+        let CancelParams { keys, work_before, .. } = params;
+        // A cancel that was meant for a turn which has just ended must not linger in an idle agent.
+        if let Some(offset) = work_before
+            && !self.is_busy()
+            && (keys.is_empty() || self.is_in_use())
+        {
+            return self.cancel_work(offset, context);
+        }
         let is_named = |key: &str| keys.iter().any(|named| named == key);
         let is_first_named = self.queue.first().is_some_and(|first| is_named(&first.params.key));
         let was_preparing = is_first_named && !self.has_turn() && self.awaits_agent();

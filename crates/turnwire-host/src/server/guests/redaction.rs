@@ -1,4 +1,5 @@
-//! Takes an agent's arguments out of what its keeper sends, since they may hold keys.
+//! Takes an agent's arguments and a session's set-up out of what a keeper sends, since they may
+//! hold keys.
 
 use serde_json::Value;
 use turnwire::{
@@ -65,9 +66,12 @@ impl Redaction {
         let Some(payload) = record.get("payload") else { return record };
         match record.get_text("kind").as_deref() {
             Some(Entry::UPDATE) => record,
-            Some("session_created") => {
+            Some("session_created" | "setup_changed") => {
                 let agent: Launch = payload.field("agent").unwrap_or_default();
-                record.with("payload", &payload.with("agent", &agent.without_arguments()))
+                record.with(
+                    "payload",
+                    &payload.with("agent", &agent.without_arguments()).with("setup", &()),
+                )
             }
             _ if payload.given("error").is_some() => {
                 record.with("payload", &self.error_in(payload))

@@ -1,6 +1,10 @@
 //! A stock editor that follows a script, and answers every question, even a withdrawn one.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -14,6 +18,7 @@ use super::{
 use crate::support::{network::Network, *};
 
 const PATIENCE: Duration = Duration::from_secs(500);
+const OFFER_PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(200);
 /// Long enough for the latest straggler, and to replace a link that has just frozen.
 const AFTERMATH: Duration = Duration::from_secs(32);
@@ -23,6 +28,8 @@ const AFTERMATH: Duration = Duration::from_secs(32);
 pub struct Team {
     /// Sessions' ids, by their index in the plan.
     pub sessions: BTreeMap<usize, String>,
+    /// The sessions that are known to have had a prompt. No other is offered to a second editor.
+    pub used: BTreeSet<String>,
     pub working: usize,
 }
 
@@ -40,6 +47,8 @@ pub struct Editor {
     rng: Rng,
     team: Arc<Mutex<Team>>,
     open: BTreeMap<usize, String>,
+    /// The sessions that it wanted to load, and was not offered in time.
+    unoffered: BTreeSet<usize>,
     awaited: BTreeMap<u64, Awaited>,
     /// Questions, by when they will be answered.
     dialogs: Vec<(Instant, Value)>,
@@ -53,8 +62,8 @@ impl Editor {
         rng: Rng,
         team: Arc<Mutex<Team>>,
     ) -> Self {
-        let (peer, (open, awaited, dialogs)) = (network.editor(), Default::default());
-        Self { number, peer, network, log, rng, team, open, awaited, dialogs }
+        let (peer, (open, unoffered, awaited, dialogs)) = (network.editor(), Default::default());
+        Self { number, peer, network, log, rng, team, open, unoffered, awaited, dialogs }
     }
 
     /// Gives how many frames went each way.
@@ -89,6 +98,7 @@ impl Editor {
     async fn act(&mut self, step: usize, index: usize, action: Action) -> Result<(), String> {
         let editor = self.number;
         match action {
+            _ if self.unoffered.contains(&index) => {}
             Action::New => {
                 let id = self
                     .peer
@@ -98,6 +108,16 @@ impl Editor {
             Action::Load => {
                 self.wait("a session", |it| it.team.lock().sessions.contains_key(&index)).await?;
                 let session = self.team.lock().sessions[&index].clone();
+                let start = Instant::now();
+                let is_offered = |it: &Self| {
+                    it.open.contains_key(&index) || it.team.lock().used.contains(&session)
+                };
+                self.wait("an offer", |it| is_offered(it) || start.elapsed() > OFFER_PATIENCE)
+                    .await?;
+                if !is_offered(self) {
+                    self.unoffered.insert(index);
+                    return Ok(());
+                }
                 self.awaited.insert(self.peer.load(&session), Awaited::Opening(index));
                 self.log.note(&session, Fact::Opened { editor });
             }
@@ -160,11 +180,13 @@ impl Editor {
                 self.dialogs.push((at, message.clone()));
                 Fact::Asked { editor, question: text(&params["toolCall"]["toolCallId"]) }
             }
+            (_, update) if is_our_word(update) => return,
             (_, update) if update["sessionUpdate"] == "user_message_chunk" => {
                 Fact::SawPrompt { editor, prompt: text(&update["content"]["text"]) }
             }
             (_, update) => Fact::Saw { editor, text: text(&update["content"]["text"]) },
         };
+        self.team.lock().used.insert(text(&params["sessionId"]));
         self.log.note(&text(&params["sessionId"]), fact);
     }
 
@@ -183,6 +205,7 @@ impl Editor {
                 self.open.insert(index, session.clone());
             }
             Some((Awaited::Prompt { session, prompt }, result)) => {
+                self.team.lock().used.insert(session.clone());
                 self.log.note(&session, Fact::Answered { editor, prompt, result: result.clone() });
             }
         }

@@ -1,6 +1,6 @@
 //! All that agents and clients did and saw in one run, in order.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -135,6 +135,28 @@ impl Log {
     pub fn take(&self) -> Vec<Line> {
         std::mem::take(&mut self.lines.lock())
     }
+}
+
+/// A blank session that outlasts its agent is made anew, and the next agent has another id for it.
+pub fn under_editors_ids(mut lines: Vec<Line>) -> Vec<Line> {
+    let mut renamings = BTreeMap::new();
+    for line in &lines {
+        let Fact::Ran { prompt: ran } = &line.fact else { continue };
+        let is_opened =
+            |it: &Line| it.session == line.session && matches!(it.fact, Fact::Opened { .. });
+        let sent = lines
+            .iter()
+            .find(|it| matches!(&it.fact, Fact::Prompted { prompt, .. } if prompt == ran));
+        if let Some(sent) = sent.filter(|_| !lines.iter().any(is_opened)) {
+            renamings.entry(line.session.clone()).or_insert_with(|| sent.session.clone());
+        }
+    }
+    for line in &mut lines {
+        if let Some(editors_id) = renamings.get(&line.session) {
+            line.session.clone_from(editors_id);
+        }
+    }
+    lines
 }
 
 pub fn print(lines: &[Line]) {

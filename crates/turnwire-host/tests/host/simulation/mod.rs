@@ -49,7 +49,7 @@ async fn simulate(plan: &Plan) -> Run {
     });
     let frames = join_all(editors).await.into_iter().map(Result::unwrap).collect();
     Run {
-        lines: log.take(),
+        lines: log::under_editors_ids(log.take()),
         frames,
         breaks: networks.iter().map(|it| it.state().offline.len()).sum(),
     }

@@ -33,6 +33,7 @@ impl Launcher for Puppets {
         &self,
         launch: &Launch,
         env: &Environment,
+        _: turnwire_host::StderrWatcher,
     ) -> Result<(Transport, Option<u32>), String> {
         let (near, far) = Transport::pair();
         let started =
@@ -48,6 +49,8 @@ pub struct World {
     pub visitor: Visitor,
     /// What the next editor advertises.
     pub client_capabilities: Value,
+    /// What the next agent calls itself.
+    pub agent_name: &'static str,
     /// What the next agent advertises.
     pub agent_capabilities: Value,
     /// The `modes` and `configOptions` of the next new session.
@@ -81,6 +84,7 @@ impl World {
             client_capabilities: json!({}),
             agent_capabilities: json!({ "sessionCapabilities": { "resume": {} } }),
             settings: json!({}),
+            agent_name: "puppet",
             agents,
         }
     }
@@ -103,7 +107,7 @@ impl World {
 
     /// Answers an agent's `initialize`, and gives its parameters.
     pub async fn greet(&self, agent: &mut Peer) -> Value {
-        let result = json!({ "protocolVersion": 1, "agentCapabilities": self.agent_capabilities });
+        let result = json!({ "protocolVersion": 1, "agentCapabilities": self.agent_capabilities, "agentInfo": { "name": self.agent_name } });
         agent.serve("initialize", result).await
     }
 
@@ -237,3 +241,7 @@ pub fn assert_says(error: &Value, words: &str) {
 }
 
 pub const NOTHING: [&str; 0] = [];
+pub const RUNNING: &str = "turnwire: A turn is running in this session";
+pub const ENDED: &str = "turnwire: The turn has ended";
+pub const STRAYED: &str = "turnwire: The agent wrote to a session that it has not opened";
+pub const WAITS: &str = "turnwire: The agent waits for an answer that this editor cannot give";

@@ -201,7 +201,11 @@ impl Network {
                     state.hides_jitter.then(|| tokio::spawn(sleep(MAX_BACKOFF)));
             }
         });
-        tokio::spawn(present(far, Resumer::new(self.clone()), Presentation { cwd: None, on_link }));
+        tokio::spawn(present(
+            far,
+            Resumer::new(self.clone()),
+            Presentation { cwd: None, on_link, ..Presentation::default() },
+        ));
         Peer::new(near)
     }
 }

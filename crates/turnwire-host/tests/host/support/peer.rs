@@ -111,9 +111,13 @@ impl Peer {
         self.outcome(id, "error").await
     }
 
-    async fn outcome(&mut self, id: u64, member: &str) -> Value {
+    pub async fn response(&mut self, id: u64) -> Value {
         let index = self.response_position(id).await;
-        let response = self.inbox.remove(index).unwrap();
+        self.inbox.remove(index).unwrap()
+    }
+
+    async fn outcome(&mut self, id: u64, member: &str) -> Value {
+        let response = self.response(id).await;
         response.get(member).unwrap_or_else(|| panic!("no {member} in {response}")).clone()
     }
 
@@ -150,12 +154,18 @@ impl Drop for Peer {
     }
 }
 
+/// Whether an update is a tool call by which turnwire tells an editor something.
+pub fn is_our_word(update: &Value) -> bool {
+    update["toolCallId"].as_str().is_some_and(|id| id.starts_with("turnwire-"))
+}
+
 fn outline(message: &Value) -> String {
     let (params, update) = (&message["params"], &message["params"]["update"]);
     let text = update["content"]["text"].as_str();
     match (update["sessionUpdate"].as_str(), text) {
         (Some("user_message_chunk"), Some(text)) => format!("> {text}"),
         (_, Some(text)) => text.into(),
+        _ if is_our_word(update) => update["title"].as_str().unwrap_or_default().into(),
         (Some(kind), None) => kind.into(),
         _ if message.get("result").is_some() => "result".into(),
         _ => params["kind"].as_str().or(message["method"].as_str()).unwrap_or("error").into(),

@@ -13,6 +13,8 @@ enum Dialog {
     Open(Id),
     /// The editor has answered, or declined with `None`.
     Answered(Option<Json>),
+    /// The editor cannot answer, and has only been told that the agent waits.
+    PassedOver,
 }
 
 impl Dialogs {
@@ -22,6 +24,10 @@ impl Dialogs {
 
     pub fn open(&mut self, request: u64, id: Id) {
         self.0.insert(request, Dialog::Open(id));
+    }
+
+    pub fn pass_over(&mut self, request: u64) {
+        self.0.insert(request, Dialog::PassedOver);
     }
 
     /// Notes the editor's answer, unless the question is already settled.

@@ -101,6 +101,9 @@ impl Resumption {
             .sessions
             .entry(session.into())
             .or_insert_with(|| TrackedSession::new(session, &pending.params, is_new));
+        if !is_new {
+            tracked.note_opening(&pending.params);
+        }
         if tracked.state.next_offset() != from {
             tracked.state.restart_at(from);
         }

@@ -9,7 +9,7 @@ use super::{
     Call, Event, SessionState,
     wire::{self, Hello},
 };
-use crate::{Batch, Id, Json, RpcError, object};
+use crate::{Batch, Cause, Id, Json, RpcError, object};
 use tracked::{Attachment, TrackedSession};
 
 const MAX_PENDING: usize = 4096;
@@ -25,6 +25,7 @@ const MAX_PENDING_BYTES: usize = 256 << 20;
 pub struct Resumption {
     is_local: bool,
     starts_agent: bool,
+    wants_stderr: bool,
     is_linked: bool,
     out: Batch,
     events: VecDeque<Event>,
@@ -68,6 +69,12 @@ impl Resumption {
         Self { is_local, ..Self::default() }
     }
 
+    /// Has [`initialize`](Self::initialize) ask for the agents' standard error, which then comes as
+    /// [`wire::STDERR`] notifications.
+    pub fn ask_for_stderr(&mut self) {
+        self.wants_stderr = true;
+    }
+
     /// Sends `initialize` with these parameters, opted in to the extension. With `start` the host
     /// starts an agent, and answers with its capabilities.
     pub fn initialize(&mut self, params: &Json, start: bool) -> u64 {
@@ -78,8 +85,8 @@ impl Resumption {
         {
             params = params.with("clientCapabilities", &capabilities.with("fs", &()));
         }
-        let heartbeat = !self.is_local;
-        let hello = Hello { version: wire::VERSION, start, heartbeat, authenticate: None };
+        let (heartbeat, stderr) = (!self.is_local, self.wants_stderr);
+        let hello = Hello { version: wire::VERSION, start, heartbeat, stderr, authenticate: None };
         self.request(Call::Initialize, wire::with_own(&params, &hello))
     }
 
@@ -108,7 +115,7 @@ impl Resumption {
         } else if let Some(session) = session {
             match call {
                 Call::CloseSession | Call::DeleteSession => self.forget(&session),
-                Call::LoadSession | Call::Stop | Call::Expire | Call::Read => {}
+                Call::LoadSession | Call::Stop | Call::Expire | Call::Read | Call::KeeperLog => {}
                 _ => self.reattach_if_detached(&session),
             }
         }
@@ -320,6 +327,11 @@ impl Resumption {
     fn handle_failed_reattachment(&mut self, pending: &PendingCall, error: RpcError) {
         let session = pending.session.as_deref().unwrap_or_default();
         let Some(tracked) = self.sessions.get_mut(session) else { return };
+        let is_taken = matches!(error.cause(), Some(Cause::IdTaken | Cause::NameTaken));
+        if is_taken && !tracked.is_successor_sought {
+            tracked.seek_successor();
+            return self.reattach(session);
+        }
         let went_with_its_keeper = error.code == RpcError::NOT_FOUND
             && tracked.is_blank()
             && pending.call != Call::NewSession;

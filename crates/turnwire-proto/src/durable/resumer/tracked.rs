@@ -30,6 +30,8 @@ pub(super) struct TrackedSession {
     knows_past: bool,
     /// The id of the journal that its offsets are from.
     pub journal: Option<String>,
+    /// Whether it is being sought in the journal that a lost request may have made for it.
+    pub is_successor_sought: bool,
     /// The parameters that opened it, which have its directories and MCP servers.
     opening: Json,
     /// The changes of settings that it has had while it was blank, as methods and parameters.
@@ -44,14 +46,25 @@ impl TrackedSession {
             state: SessionState::new(id),
             knows_past: is_new,
             journal: None,
+            is_successor_sought: false,
             opening: opening.compact(),
             changes: Vec::new(),
         }
     }
 
+    /// A later load speaks for the present, so it is what a new keeper must be given.
+    pub fn note_opening(&mut self, params: &Json) {
+        if wire::Speaker::of(params).is_some() {
+            let meta = wire::without_own(params).given("_meta");
+            let earlier = wire::without_own(&self.opening).given("_meta");
+            let own = wire::own(params);
+            self.opening = wire::with_own(&params.with("_meta", &meta.or(earlier)), &own);
+        }
+    }
+
     pub fn catch_up(&mut self, snapshot: &Snapshot) {
         self.state.catch_up(snapshot);
-        self.knows_past = true;
+        (self.knows_past, self.is_successor_sought) = (true, false);
     }
 
     /// Whether it is known to have had no prompt, so that making it anew loses nothing.
@@ -82,7 +95,9 @@ impl TrackedSession {
     pub fn note_change(&mut self, call: &Call, params: &Json) {
         if self.is_blank() {
             let option = params.get("configId");
-            self.changes.retain(|(_, earlier)| earlier.get("configId") != option);
+            self.changes.retain(|(method, earlier)| {
+                method != call.method() || earlier.get("configId") != option
+            });
             self.changes.push((call.method().into(), params.compact()));
         }
     }
@@ -101,9 +116,26 @@ impl TrackedSession {
         let own = NewSession {
             name: original.name,
             session_id: Some(self.id.to_string()),
+            journal: self.successor(),
             restore: self.changes.clone(),
         };
-        self.attendance().add_to(&wire::with_own(&self.opening.with("sessionId", &()), &own))
+        let params = wire::with_own(&self.opening.with("sessionId", &()), &own);
+        match wire::Speaker::of(&self.opening) {
+            Some(speaker) => speaker.add_to(&self.attendance().add_to(&params)),
+            None => self.attendance().add_to(&params),
+        }
+    }
+
+    /// Its id is taken. The next reattachment works only if our own earlier request took that.
+    pub fn seek_successor(&mut self) {
+        (self.journal, self.is_successor_sought) = (self.successor(), true);
+        self.state.restart_at(1);
+        self.attachment = Attachment::Failed;
+    }
+
+    /// The id of the journal that it is made anew with.
+    fn successor(&self) -> Option<String> {
+        self.journal.as_ref().map(|journal| format!("{journal}r"))
     }
 
     fn attendance(&self) -> Attendance {

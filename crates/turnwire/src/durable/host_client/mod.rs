@@ -9,7 +9,7 @@ use turnwire_proto::object;
 
 use super::{
     Call, Connector, Event, LinkWatcher, Resumer, SessionState, Snapshot,
-    wire::{self, Listing, NewSession, Position, PromptParams},
+    wire::{self, CancelParams, Listing, NewSession, Position, PromptParams, Speaker},
 };
 use crate::{Error, Json, RpcError};
 pub use options::{Attach, HostOptions, SessionOptions, Start};
@@ -61,6 +61,9 @@ impl HostClient {
     /// The same, with options.
     pub fn with_options(connector: impl Connector, options: HostOptions) -> Self {
         let mut resumer = Resumer::new(connector);
+        if options.wants_stderr {
+            resumer.rules_mut().ask_for_stderr();
+        }
         let greeting_request =
             resumer.rules_mut().initialize(&options.initialize, options.starts_agent);
         Self {
@@ -231,7 +234,10 @@ impl HostClient {
         let own = NewSession { name: options.name.clone(), ..NewSession::default() };
         let params = object! { "cwd": options.cwd, "mcpServers": options.mcp_servers };
         let params = options.attendance.add_to(&wire::with_own(&params, &own));
-        Ok(self.call(Call::NewSession, params).await?.field("sessionId")?)
+        Ok(self
+            .call(Call::NewSession, Speaker::Command.add_to(&params))
+            .await?
+            .field("sessionId")?)
     }
 
     /// Attaches to a session. Its history comes first, then this call's response, then
@@ -249,7 +255,8 @@ impl HostClient {
                 (Call::LoadSession, wire::with_own(&params, &position))
             }
         };
-        self.send(call, options.attendance.add_to(&params))
+        let params = options.attendance.add_to(&params);
+        self.send(call, if options.sets_up { Speaker::Command.add_to(&params) } else { params })
     }
 
     /// Queues a prompt in an attached session. The response only says that it is on disk. Its end is
@@ -269,7 +276,16 @@ impl HostClient {
     /// Cancels the prompts with these keys, whether they run or wait. One that has ended is passed
     /// over, so a late cancel never hits the next turn.
     pub fn cancel(&mut self, session: &str, keys: &[String]) -> u64 {
-        self.send(Call::Cancel, object! { "sessionId": session, "keys": keys })
+        let (session_id, keys) = (session.into(), keys.to_vec());
+        self.send(Call::Cancel, Json::of(&CancelParams { session_id, keys, work_before: None }))
+    }
+
+    /// Cancels what the agent of an attached session does outside a turn. A turn that this client
+    /// has not yet heard of is never touched.
+    pub fn cancel_work(&mut self, session: &str) -> u64 {
+        let work_before = self.state(session).map(SessionState::next_offset);
+        let params = CancelParams { session_id: session.into(), keys: Vec::new(), work_before };
+        self.send(Call::Cancel, Json::of(&params))
     }
 }
 

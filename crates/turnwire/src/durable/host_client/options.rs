@@ -15,6 +15,9 @@ pub struct HostOptions {
     /// Whether the host starts an agent at once, so that its greeting has that agent's
     /// capabilities. Otherwise an agent starts when a session needs one.
     pub starts_agent: bool,
+    /// Whether the agents' standard error comes, as [`STDERR`](crate::durable::wire::STDERR)
+    /// notifications.
+    pub wants_stderr: bool,
     /// Hears of the link while a call awaits its response. At other times the same news comes as
     /// events.
     pub on_link: LinkWatcher,
@@ -22,7 +25,12 @@ pub struct HostOptions {
 
 impl Default for HostOptions {
     fn default() -> Self {
-        Self { initialize: object! {}, starts_agent: false, on_link: Box::new(|_| {}) }
+        Self {
+            initialize: object! {},
+            starts_agent: false,
+            wants_stderr: false,
+            on_link: Box::new(|_| {}),
+        }
     }
 }
 
@@ -40,8 +48,11 @@ pub enum Start {
 pub struct Attach {
     /// The first record that is wanted.
     pub start: Start,
-    /// The servers for its agent, if a prompt of this client's has to revive that.
-    pub mcp_servers: Vec<McpServer>,
+    /// These supply the secrets of the session's servers that have the same names.
+    pub mcp_servers: Option<Vec<McpServer>>,
+    /// Whether the session takes the listing's directory from now on. It then takes `mcp_servers`
+    /// too, if they are given and no editor has named its servers.
+    pub sets_up: bool,
     /// Which of its requests this client answers.
     pub attendance: Attendance,
 }
@@ -49,7 +60,7 @@ pub struct Attach {
 impl Attach {
     /// For a client that answers the agent's requests.
     pub fn answering(start: Start) -> Self {
-        Self { start, mcp_servers: Vec::new(), attendance: Attendance::default() }
+        Self { start, mcp_servers: None, sets_up: false, attendance: Attendance::default() }
     }
 
     /// For a client that answers nothing, so that no request waits for it.

@@ -51,13 +51,18 @@ impl HostClient {
         Ok(Page { records, next: page.field("next")? })
     }
 
+    /// The log of the keeper that last ran a session's agent, with that agent's standard error.
+    pub async fn keeper_log(&mut self, session: &str) -> Result<String, Error> {
+        Ok(self.call(Call::KeeperLog, object! { "sessionId": session }).await?.field("text")?)
+    }
+
     /// Ends a session's agent, and keeps its history. Without `force` it fails if another session
     /// has a turn in the same agent.
     pub async fn stop(&mut self, session: &str, force: bool) -> Result<(), Error> {
         self.call(Call::Stop, object! { "sessionId": session, "force": force }).await.map(drop)
     }
 
-    /// Deletes a session and its history.
+    /// Deletes a session and its history. The agent's own transcript stays.
     pub async fn delete(&mut self, session: &str) -> Result<(), Error> {
         self.call(Call::DeleteSession, object! { "sessionId": session }).await.map(drop)
     }

@@ -130,6 +130,9 @@ impl<'a> Following<'a> {
             Event::Notification { method, params } if method == wire::STRAY => {
                 Some(Remark::StrayUpdate(params).into())
             }
+            Event::Notification { method, params } if method == wire::STDERR => {
+                params.get_text("text").map(|text| Remark::Stderr(text).into())
+            }
             event => sessions::link_news(&event).map(Step::warning),
         };
         if self.options.detach { self.while_detaching(step) } else { step }
@@ -176,6 +179,8 @@ impl<'a> Following<'a> {
                 self.has_settings_pending &= !queued.is_behind_others;
                 Some(Step::Activity("waiting for its turn"))
             }
+            // A notice about the revival comes before the turn that needed it.
+            Entry::Notice(notice) => Some(Step::warning(notice.text)),
             // Other clients' prompts may run before ours.
             _ if state.running_key() != Some(key) => None,
             Entry::Update(update) => {
@@ -186,6 +191,7 @@ impl<'a> Following<'a> {
                 self.has_settings_pending = false;
                 Some(Step::Activity("working"))
             }
+            Entry::TerminalOutput(piece) => Some(Remark::TerminalOutput(piece).into()),
             Entry::StrayOutput(payload) => Some(Remark::StrayOutput(payload).into()),
             Entry::RequestOpened(_) if self.options.detach => None,
             Entry::RequestOpened(question) => Some(self.ask(&question)),
@@ -206,7 +212,11 @@ impl<'a> Following<'a> {
         {
             return Step::Failed(settings::explain(error));
         }
-        Step::Ended(Box::new(Ending::recorded(self.session(), ending)))
+        let mut ending = Ending::recorded(self.session(), ending);
+        if let Err(turnwire::Error::Rpc(error)) = &mut ending.outcome {
+            settings::add_advice(error);
+        }
+        Step::Ended(Box::new(ending))
     }
 
     fn ask(&mut self, question: &Question) -> Step<u64> {

@@ -56,12 +56,16 @@ impl Wanted<'_> {
 
     async fn try_open(&self) -> anyhow::Result<Option<Opened>> {
         let choice = &self.options.host;
-        let mut host = sessions::connect_with(choice, None, self.link_warner())?;
-        let cwd = sessions::directory(&mut host, choice, &self.options.cwd).await?;
+        let mut host =
+            sessions::connect_with(choice, None, self.options.verbose, self.link_warner())?;
+        let cwd = sessions::directory(&mut host, choice, self.options.directory()).await?;
         let Some(name) = &self.options.session else { return self.make(cwd).await };
         let wanted =
             FindParams { session: name.clone(), name_only: !cwd.is_empty(), cwd: cwd.clone() };
-        if let Some(session) = sessions::find(&mut host, &wanted).await? {
+        if let Some(mut session) = sessions::find(&mut host, &wanted).await? {
+            if self.options.cwd.is_some() && !cwd.is_empty() {
+                session.cwd = cwd;
+            }
             return self.resume(host, session, name).await;
         }
         let warning = namesake_warning(&mut host, name).await;
@@ -94,8 +98,13 @@ impl Wanted<'_> {
                 session.agent,
             )));
         }
-        let (mcp_servers, attendance) = (self.mcp_servers.clone(), self.attendance.clone());
-        host.attach(&session, &Attach { start: Start::End, mcp_servers, attendance });
+        // This machine's servers say nothing of those that the session has on another.
+        let mcp_servers = self.options.host.url().is_none().then(|| self.mcp_servers.clone());
+        let attendance = self.attendance.clone();
+        host.attach(
+            &session,
+            &Attach { start: Start::End, mcp_servers, sets_up: true, attendance },
+        );
         let snapshot = match host.caught_up().await {
             Err(turnwire::Error::Rpc(error)) if error.code == RpcError::NOT_FOUND => {
                 return Ok(None);
@@ -103,7 +112,8 @@ impl Wanted<'_> {
             attached => attached.map_err(explain).context("could not open the session")?,
         };
         if !snapshot.requests.is_empty() && !snapshot.may_be_behind {
-            let warning = format!("an earlier turn waits for an answer: turnwire attach {address}");
+            let warning =
+                format!("an earlier request waits for an answer: turnwire attach {address}");
             self.remarks.warn(warning).await;
         }
         let takes =
@@ -121,7 +131,8 @@ impl Wanted<'_> {
             _ => error,
         };
         let mut host =
-            sessions::connect_with(choice, Some(agent), self.link_warner()).map_err(why_needed)?;
+            sessions::connect_with(choice, Some(agent), self.options.verbose, self.link_warner())
+                .map_err(why_needed)?;
         let greeting =
             host.greeting().await.map_err(explain).context("could not start the agent")?;
         let greeting: InitializeResponse = greeting.decode().context("the ACP handshake failed")?;

@@ -164,7 +164,7 @@ fn failure(story: &Story, deed: &Deed, found: &mut Vec<String>) {
         Action::Run(prompt) if deed.failed_for("not_offered") => prompt.mode == Some(UNKNOWN_MODE),
         Action::Run(Prompt { mode: None, model: None, .. }) if deed.failed_for("busy") => false,
         Action::Run(_) | Action::SetMode(_) => was_deleted || was_stopped || was_turned_away,
-        Action::Stop { force } => was_deleted || (!force && says("open turn in the same agent")),
+        Action::Stop { force } => was_deleted || (!force && says("work in the same agent")),
         Action::Expire { .. } | Action::Read => was_deleted,
         Action::Delete => false,
     };

@@ -1,5 +1,9 @@
 //! Carries out a keeper's rules on tokio.
 
+mod effects;
+mod tap;
+mod terminals;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::{
@@ -7,26 +11,30 @@ use futures_util::{
     future::BoxFuture,
     stream::{FuturesUnordered, SelectAll},
 };
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout, timeout_at},
+};
 use tokio_util::sync::CancellationToken;
 use turnwire::{
-    CloseReason, Json, RpcError, Transport,
-    client::Files,
-    durable::{Call, wire},
+    CloseReason, RpcError, Transport,
+    durable::wire,
     internal::Outbox,
     proto::{Malformed, Message},
     transport::{Batch, Frame, FrameReader},
 };
 
 use super::{
-    ClientId, Effect, FileOperation, Keeper, Need, READ_BYTES,
+    ClientId, Introduction, Keeper, Need,
     readers::{FEED_BYTES, MAX_UNSENT_BYTES},
 };
 use crate::{
-    Launcher, Process,
-    host::{Frames, frames},
-    journal::{self, Journal, JournalError, KeeperAddress, Store},
+    Launcher,
+    host::{Frames, frames, real_spelling},
+    journal::{self, Journal, KeeperAddress, KeeperLog, Store},
 };
+use tap::Tap;
+use terminals::KeepersTerminals;
 
 const MAX_CLIENTS: usize = 4096;
 /// How long a link past that limit has to introduce itself, and so to learn of it.
@@ -34,8 +42,13 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
 /// An agent that leaves this much of its input unread is ended.
 const MAX_UNREAD_BYTES: usize = 256 << 20;
 
-/// How long an agent may go on after its input has ended. A process is killed well before.
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
+const MAX_UNSENT_STDERR_BYTES: usize = 1 << 20;
+/// A command's output is gathered for this long, so that it makes few records.
+const OUTPUT_PAUSE: Duration = Duration::from_millis(100);
+/// How long work that a turn left running holds an agent that has no client.
+const MAX_WORK: Duration = Duration::from_hours(12);
+/// How long an agent whose sessions are all blank waits for a client.
+const LINGERING: Duration = Duration::from_secs(3);
 
 /// What a keeper works with.
 #[derive(Clone)]
@@ -44,7 +57,7 @@ pub struct KeeperOptions {
     pub store: Arc<dyn Store>,
     /// How it starts agents.
     pub launcher: Arc<dyn Launcher>,
-    /// How long it keeps a silent agent that has no client and no turn.
+    /// How long it keeps a silent agent that has no client and no work.
     pub idle: Duration,
 }
 
@@ -57,6 +70,11 @@ struct Driver {
     agent: Option<Outbox>,
     agent_reader: Option<Box<dyn FrameReader>>,
     agents_started: u64,
+    /// The client that the agent was last started for.
+    agent_starter: Arc<Introduction>,
+    log: KeeperLog,
+    stderr: Tap,
+    terminals: KeepersTerminals,
     clients: BTreeMap<ClientId, Outbox>,
     journals: BTreeMap<Arc<str>, Arc<dyn Journal>>,
     running: FuturesUnordered<BoxFuture<'static, Outcome>>,
@@ -73,9 +91,15 @@ impl KeeperOptions {
         arrivals: impl Stream<Item = Transport>,
         hurry: CancellationToken,
     ) {
-        let (idle, mut last_heard) = (self.idle, Instant::now());
+        let (idle, mut last_heard, mut last_needed) = (self.idle, Instant::now(), Instant::now());
+        let (launcher, stderr_news) = (self.launcher.clone(), Arc::<Notify>::default());
+        let resolver = move |cwd: &str| launcher.check_directory(cwd).map(|()| real_spelling(cwd));
         let mut driver = Driver {
-            keeper: Keeper::new(address),
+            log: self.store.open_log(&address.socket),
+            stderr: Tap::new(stderr_news.clone(), MAX_UNSENT_STDERR_BYTES),
+            terminals: KeepersTerminals::default(),
+            agent_starter: Arc::default(),
+            keeper: Keeper::new(address, Box::new(resolver)),
             parts: self,
             agent: None,
             agent_reader: None,
@@ -84,6 +108,8 @@ impl KeeperOptions {
             journals: BTreeMap::new(),
             running: FuturesUnordered::new(),
         };
+        driver.await_terminal_output();
+        let mut last_need = Need::Needed;
         let mut arrivals = Some(Box::pin(arrivals));
         let (mut links, mut last_client) = (SelectAll::<Frames<ClientId>>::new(), 0);
         let (mut arrived, mut from_agent) = (Some(first), Vec::new());
@@ -98,39 +124,47 @@ impl KeeperOptions {
             driver.step();
             // A link that has not introduced itself yet is a client too.
             let need = match driver.keeper.need() {
-                Need::Idle | Need::Unneeded if !driver.clients.is_empty() => Need::Needed,
+                Need::Gone => return driver.clients.values().for_each(Outbox::hang_up),
+                _ if !driver.clients.is_empty() => Need::Needed,
                 need => need,
             };
+            match std::mem::replace(&mut last_need, need) {
+                Need::Needed => last_needed = Instant::now(),
+                Need::Working => last_heard = Instant::now(),
+                _ => {}
+            }
             let leave_at = match need {
-                Need::Gone => return driver.clients.values().for_each(Outbox::hang_up),
-                Need::Needed => None,
+                Need::Needed | Need::Gone => None,
+                Need::Working => Some(last_needed + MAX_WORK),
                 Need::Idle => last_heard.checked_add(idle),
+                Need::Lingering => Some(last_needed + LINGERING.min(idle)),
                 Need::Unneeded => Some(Instant::now()),
             };
             let reads_agent = driver.keeper.wants_agent_input();
             let outcome: Outcome = tokio::select! {
-                biased;
-                Some(outcome) = driver.running.next() => outcome,
-                Some((client, read)) = links.next() => {
-                    last_heard = Instant::now();
-                    Box::new(move |driver| driver.handle_client(client, read))
-                }
-                link = or_never(arrivals.as_mut().map(|it| it.next())) => {
-                    arrivals.take_if(|_| link.is_none());
-                    arrived = link;
-                    if arrived.is_some() { continue } else { Box::new(|driver| driver.keeper.leave()) }
-                }
-                read = or_never(driver.agent_reader.as_mut().map(|it| it.read(&mut from_agent))), if reads_agent => {
-                    last_heard = Instant::now();
-                    driver.keeper.set_time(journal::now());
-                    driver.handle_agent(&mut from_agent, read);
-                    continue;
-                }
-                _ = or_never(leave_at.map(|at| timeout_at(at, hurry.cancelled()))) => {
-                    arrivals = None;
-                    Box::new(|driver| driver.keeper.leave())
-                }
-            };
+                           biased;
+                           Some(outcome) = driver.running.next() => outcome,
+                           Some((client, read)) = links.next() => {
+                               last_heard = Instant::now();
+                               Box::new(move |driver| driver.handle_client(client, read))
+                           }
+                           link = or_never(arrivals.as_mut().map(|it| it.next())) => {
+                               arrivals.take_if(|_| link.is_none());
+                               arrived = link;
+                               if arrived.is_some() { continue } else { Box::new(|driver| driver.keeper.leave()) }
+                           }
+                           () = stderr_news.notified() => Box::new(Driver::share_stderr),
+            read = or_never(driver.agent_reader.as_mut().map(|it| it.read(&mut from_agent))), if reads_agent => {
+                               last_heard = Instant::now();
+                               driver.keeper.set_time(journal::now());
+                               driver.handle_agent(&mut from_agent, read);
+                               continue;
+                           }
+                           _ = or_never(leave_at.map(|at| timeout_at(at, hurry.cancelled()))) => {
+                               arrivals = None;
+                               Box::new(|driver| driver.keeper.leave())
+                           }
+                       };
             driver.keeper.set_time(journal::now());
             outcome(&mut driver);
             // A step looks at every client, so all that is ready goes into one.
@@ -167,24 +201,44 @@ impl Driver {
                     .into_iter()
                     .flat_map(|frame| Message::parse_with_depth(frame, wire::MAX_DEPTH));
                 for message in messages {
-                    self.handle_message(client, message);
+                    self.keeper.handle_client(client, message);
                 }
             }
             _ => self.disconnect(client),
         }
     }
 
-    /// Some agents take any directory, and make it with their first write.
-    fn handle_message(&mut self, client: ClientId, message: Message) {
-        if let Message::Request { id, method, params } = &message
-            && Call::parse(method) == Call::NewSession
-            && let Some(cwd) = params.get_text("cwd")
-            && let Err(why) = self.parts.launcher.check_directory(&cwd)
-        {
-            let refusal = Err(RpcError::invalid_params(why));
-            return self.keeper.context.readers.send(client, |out| out.response(id, &refusal));
+    fn share_stderr(&mut self) {
+        let text = self.stderr.read(false);
+        if !text.is_empty() {
+            self.keeper.handle_stderr(&text);
         }
-        self.keeper.handle_client(client, message);
+    }
+
+    fn await_terminal_output(&mut self) {
+        let news = self.terminals.news.clone();
+        let gathered = async move {
+            news.notified().await;
+            sleep(OUTPUT_PAUSE).await;
+        };
+        self.start(gathered, |driver, ()| {
+            driver.record_terminal_output();
+            driver.await_terminal_output();
+        });
+    }
+
+    fn record_terminal_output(&mut self) {
+        for (session, piece) in self.terminals.take() {
+            self.keeper.handle_terminal_output(&session, piece);
+        }
+    }
+
+    fn handle_agent_gone(&mut self, why: &str) {
+        // The rest repeats the agent's standard error, which the log has already.
+        self.log.note(why.lines().next().unwrap_or_default());
+        self.share_stderr();
+        self.record_terminal_output();
+        self.keeper.handle_agent_gone(why);
     }
 
     fn disconnect(&mut self, client: ClientId) {
@@ -213,9 +267,7 @@ impl Driver {
                 outbox.finished().await;
                 reason
             };
-            self.start(ended, |driver, reason| {
-                driver.keeper.handle_agent_gone(&reason.to_string())
-            });
+            self.start(ended, |driver, reason| driver.handle_agent_gone(&reason.to_string()));
         }
     }
 
@@ -274,114 +326,4 @@ impl Driver {
             work.map(|done| -> Outcome { Box::new(move |driver| then(driver, done)) }).boxed(),
         );
     }
-
-    fn perform(&mut self, effect: Effect) {
-        let store = self.parts.store.clone();
-        match effect {
-            Effect::StartAgent(launch, client) => {
-                match self.parts.launcher.start(&launch, &client.environment) {
-                    Ok((agent, pid)) => {
-                        self.agents_started += 1;
-                        (self.agent, self.agent_reader) =
-                            (Some(Outbox::start(agent.writer)), Some(agent.reader));
-                        self.keeper.handle_agent_started(pid.and_then(Process::find));
-                    }
-                    Err(why) => self.keeper.handle_agent_gone(&why),
-                }
-            }
-            Effect::StopAgent => {
-                self.flush();
-                if let Some(agent) = &self.agent {
-                    agent.hang_up();
-                }
-                let stopped = self.agents_started;
-                self.start(sleep(STOP_PATIENCE), move |driver, ()| {
-                    if driver.agents_started == stopped {
-                        driver.handle_agent(&mut Vec::new(), Err(CloseReason::Closed));
-                    }
-                });
-            }
-            Effect::Wait(name, timer) => {
-                self.start(sleep(timer.duration()), move |driver, ()| {
-                    driver.keeper.handle_timer(&name, timer)
-                });
-            }
-            Effect::Claim(name) => {
-                let (id, address) = (name.clone(), self.keeper.context.address.clone());
-                let is_copy = store.has_copies();
-                self.start(
-                    async move { journal::take_over(&*store, &id, Some(address)).await },
-                    move |driver, claimed| {
-                        let claimed = claimed.map(|claimed| {
-                            driver.journals.insert(name.clone(), claimed.journal);
-                            (claimed.state, claimed.summary)
-                        });
-                        driver.keeper.handle_claimed(&name, claimed, is_copy);
-                    },
-                );
-            }
-            Effect::Create(summary) => {
-                let name = Arc::from(summary.id.as_str());
-                self.start(async move { store.create(*summary).await }, move |driver, journal| {
-                    driver.keeper.handle_created(
-                        journal.map(|journal| _ = driver.journals.insert(name, journal)),
-                    );
-                });
-            }
-            Effect::Commit(name, segments, summary) => {
-                let journal = self.journals[&name].clone();
-                let commit = async move {
-                    let result = journal.append(segments, summary.map(|it| *it)).await;
-                    if let Err(failure) = &result {
-                        journal.note_failure(failure).await;
-                    }
-                    (result, journal)
-                };
-                self.start(commit, move |driver, (result, journal)| {
-                    // The session may have been deleted meanwhile, and even made again.
-                    if driver
-                        .journals
-                        .get(&name)
-                        .is_some_and(|current| Arc::ptr_eq(current, &journal))
-                    {
-                        driver.keeper.handle_committed(&name, result);
-                    }
-                });
-            }
-            Effect::Read(read) => {
-                let (journal, from) = (self.journals.get(&read.session).cloned(), read.from);
-                let segments = async move {
-                    journal.ok_or(JournalError::Missing)?.read(from, READ_BYTES).await
-                };
-                self.start(segments, |driver, segments| driver.keeper.handle_read(read, segments));
-            }
-            Effect::Release(name, is_deleted) => {
-                let journal = self.journals.remove(&name).filter(|_| is_deleted);
-                let release = async move {
-                    if let Some(journal) = journal { journal.delete().await } else { Ok(()) }
-                };
-                self.start(release, move |driver, result| {
-                    driver.keeper.handle_released(&name, result)
-                });
-            }
-            Effect::ServeFile(request, operation, params, roots) => {
-                let files = Files::new(roots.into_iter().map(Into::into).collect());
-                self.start(serve_file(files, operation, params), move |driver, result| {
-                    driver.keeper.handle_file(request, result)
-                });
-            }
-            Effect::Disconnect(client) => self.disconnect(client),
-        }
-    }
-}
-
-async fn serve_file(
-    files: Files,
-    operation: FileOperation,
-    params: Json,
-) -> Result<Json, RpcError> {
-    Ok(match operation {
-        FileOperation::Read => Json::of(&files.read(params.decode()?).await?),
-        FileOperation::Write => Json::of(&files.write(params.decode()?).await?),
-    })
 }
