@@ -35,7 +35,10 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
         let confirmed = host.confirm(call).await.map_err(sessions::explain);
         if snapshot.is_working || !snapshot.requests.is_empty() {
             confirmed.context("could not cancel")?;
-            render::tell("no turn is running, and the agent was told to stop its other work");
+            let name = options.host.address(&options.session);
+            render::tell(format_args!(
+                "no turn is running, so the cancel went to the agent's other work. Background commands may go on until `turnwire stop {name}`"
+            ));
         } else {
             render::tell("no turn is running");
         }

@@ -13,14 +13,16 @@ use crate::{
 #[test]
 fn state_is_private_under_any_umask_and_holds_no_secret() {
     let agent = Agent::new(r#"[ "$KEY" = sesame ] && say "key, token:$TURNWIRE_TOKEN"; end"#)
-        .on("other", "reply {}");
+        .on("other", "reply {}")
+        // Agents print a request that they dislike.
+        .on("new", r#"printf '%s\n' "$line" >&2; open_session"#);
     let machine = Machine::new();
     let mut command = machine.command("sh");
     command.args(["-c", r#"umask 0; exec "$@""#, "sh", TURNWIRE, "acp"]).args(agent.arguments());
     let mut editor = Editor::start(command.env("KEY", "sesame").env("TURNWIRE_TOKEN", "sesame"));
     editor.call("authenticate", json!({"methodId": "key", "_meta": {"key": "sesame"}}));
     let headers = json!([{"name": "Authorization", "value": "sesame"}]);
-    let servers = json!([{"type": "http", "name": "a", "url": "http://127.0.0.1/sesame", "headers": headers}]);
+    let servers = json!([{"type": "http", "name": "a", "url": "http://127.0.0.1/?sesame", "headers": headers}]);
     let session = editor.open_with(servers.clone());
     editor.turn(&session, "go");
     assert_eq!(editor.text(), "key, token:");

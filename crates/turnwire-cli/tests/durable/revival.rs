@@ -113,9 +113,11 @@ fn a_session_and_its_name_follow_a_project_that_has_moved() {
     std::fs::create_dir(&old).unwrap();
     let mut first = machine.turnwire(&["run", "--session", "s", "go"]);
     first.current_dir(&old).args(agent.arguments()).finish().exits(0);
-    machine.ok(&["stop", "s"]);
     std::fs::rename(&old, &new).unwrap();
-    assert_has(&machine.failure(&["run", "--session", "s1", "go"]), "--cwd");
+    for _ in ["with its agent", "without"] {
+        assert_has(&machine.failure(&["run", "--session", "s1", "go"]), "--cwd");
+        machine.ok(&["stop", "s1"]);
+    }
 
     machine.ok(&["run", "--session", "s1", "--cwd", "new", "go"]);
     assert_eq!(agent.calls("session/resume")[0]["cwd"], json!(new.canonicalize().unwrap()));

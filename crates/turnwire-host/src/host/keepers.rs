@@ -55,7 +55,15 @@ impl Sessions for Host {
             match self.find_keeper(session, introduction).await? {
                 KeeperSearch::Reached(link) => return Ok(link),
                 KeeperSearch::Unresponsive(_, why) => return Err(why),
-                KeeperSearch::NoKeeper(_) => {}
+                KeeperSearch::NoKeeper(stored) => {
+                    // That saves a process, and Codex refuses a thread that another has just had.
+                    if let Some(socket) = &stored.summary.former_keeper
+                        && let Ok(link) = self.keepers.connect(socket).await
+                        && let Ok(link) = introduce(link, introduction).await
+                    {
+                        return Ok(link);
+                    }
+                }
             }
         }
         let failed = |why: &dyn std::fmt::Display| {

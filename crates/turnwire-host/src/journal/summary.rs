@@ -8,7 +8,7 @@ use turnwire::durable::{
 
 use crate::{Launch, Process};
 
-/// A digest of a journal, and who has it. All but the last three members can be rebuilt from the
+/// A digest of a journal, and who has it. The members from `keeper` on cannot be rebuilt from the
 /// journal. The processes keep their shape in every version, so that any release can stop any keeper.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -39,6 +39,12 @@ pub struct Summary {
     pub keeper: Option<KeeperAddress>,
     /// The leader of its agent's process group.
     pub agent_process: Option<Process>,
+    /// The leaders of the groups of the commands that its keeper runs for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<Process>,
+    /// The socket of the keeper that has let go of it, and whose agent lives on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_keeper: Option<String>,
     /// Why its last keeper could not write to the journal, if that is why it let go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
@@ -69,14 +75,14 @@ impl Summary {
         }
     }
 
-    /// Ends the agent and its children, if their keeper has died. A keeper that lives sees to its
+    /// Ends the agent, its commands and their children, if their keeper has died. A keeper that lives sees to its
     /// own agent.
     pub(crate) async fn end_orphans(&self) {
         let keeper = self.keeper.as_ref().and_then(|keeper| keeper.process.as_ref());
-        if let Some(agent) = &self.agent_process
-            && !keeper.is_some_and(Process::is_running)
-        {
-            agent.end_group(keeper).await;
+        if !keeper.is_some_and(Process::is_running) {
+            for leader in self.agent_process.iter().chain(&self.commands) {
+                leader.end_group(keeper).await;
+            }
         }
     }
 }

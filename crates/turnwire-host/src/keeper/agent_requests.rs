@@ -97,7 +97,7 @@ impl AgentRequests {
         {
             session.note_refusal(
                 &request.method,
-                "the prompt's policy allows no commands",
+                "only a prompt that approves all, or has no policy, may run commands",
                 context.now,
             );
             return Err(RpcError::internal("The user's policy allows no commands"));

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use turnwire::RpcError;
 
-use super::{ClientCall, Effect, Timer, agent::AgentSide, readers::Readers};
+use super::{ClientCall, Effect, Timer, agent::AgentSide, readers::Readers, secrets::KnownSecrets};
 use crate::journal::KeeperAddress;
 
 /// Gives the one spelling of a directory that a session may have, or a sentence on why it may not.
@@ -15,6 +15,7 @@ pub(super) struct Context {
     pub address: KeeperAddress,
     pub agent: AgentSide,
     pub readers: Readers,
+    pub secrets: KnownSecrets,
     /// The time in milliseconds since 1970.
     pub now: u64,
     pub effects: VecDeque<Effect>,
@@ -41,6 +42,7 @@ impl Context {
             address,
             agent: AgentSide::default(),
             readers: Readers::default(),
+            secrets: KnownSecrets::default(),
             now: 0,
             effects: VecDeque::new(),
             follow_ups: VecDeque::new(),

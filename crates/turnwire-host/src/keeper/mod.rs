@@ -12,6 +12,7 @@
 //! | `readers` | the clients, and each one's position in the journals |
 //! | `creations` | the sessions that have no journal yet |
 //! | `transit` | the journals that are being locked or released |
+//! | `secrets` | the secrets that clients have given, which no file may get |
 //! | `agent_requests` | the agent's requests that are in no journal |
 //!
 //! `Keeper` itself only takes each event to its part, in `routing`. All I/O is in `driver`.
@@ -29,6 +30,7 @@ mod effect;
 mod readers;
 mod recorder;
 mod routing;
+mod secrets;
 mod session;
 mod session_table;
 mod transit;

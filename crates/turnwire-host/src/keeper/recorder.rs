@@ -42,6 +42,8 @@ pub(super) struct Custody<'a> {
     pub state: State,
     pub keeper: Option<&'a KeeperAddress>,
     pub agent_process: Option<&'a Process>,
+    pub commands: &'a [Process],
+    pub former_keeper: Option<&'a String>,
 }
 
 impl Recorder {
@@ -116,11 +118,12 @@ impl Recorder {
         if self.is_committing() {
             return None;
         }
-        let Custody { state, keeper, agent_process } = custody;
+        let Custody { state, keeper, agent_process, commands, former_keeper } = custody;
         let (segments, stored) = (self.writer.take(), &self.stored_summary);
         let is_summary_stale = stored.state != state
             || stored.keeper.as_ref() != keeper
             || stored.agent_process.as_ref() != agent_process
+            || stored.commands != commands
             || segments.iter().any(|segment| segment.is_landmark);
         if segments.is_empty() && !is_summary_stale && self.waiting_frames.is_empty() {
             return None;
@@ -128,8 +131,14 @@ impl Recorder {
         let mut summary = None;
         if is_summary_stale {
             let (keeper, agent_process) = (keeper.cloned(), agent_process.cloned());
-            self.stored_summary =
-                Summary { state, keeper, agent_process, ..Summary::of(&self.state) };
+            self.stored_summary = Summary {
+                state,
+                keeper,
+                agent_process,
+                commands: commands.into(),
+                former_keeper: former_keeper.cloned(),
+                ..Summary::of(&self.state)
+            };
             summary = Some(Box::new(self.stored_summary.clone()));
         }
         if !segments.is_empty() {

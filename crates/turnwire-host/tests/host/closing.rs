@@ -31,9 +31,13 @@ async fn a_closed_session_is_freed_once_its_turn_has_ended_and_nobody_has_it() {
     settle().await;
     assert_eq!(world.listed().await[0]["state"], "stopped");
 
-    editor.call("session/load", opening("s1")).await;
-    editor.prompt("s1", "again");
-    world.agent().await.expect("session/resume").await;
+    // It goes back to the agent that had it, whoever asks.
+    world.history("s1").await;
+    settle().await;
+    let mut other = world.joiner().await;
+    other.prompt("s1", "again");
+    agent.expect("session/resume").await;
+    assert!(world.agents.is_empty());
 }
 
 #[tokio::test(start_paused = true)]

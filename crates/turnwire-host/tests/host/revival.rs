@@ -101,8 +101,13 @@ async fn the_mode_is_restored_before_the_prompt_or_the_prompt_fails() {
 
     editor.prompt("s1", "once more");
     agent.serve("session/resume", json!({ "modes": modes("bold") })).await;
-    assert_eq!(agent.serve("session/set_mode", json!({})).await["modeId"], "ask");
+    let set = agent.expect("session/set_mode").await;
+    assert_eq!(set["params"]["modeId"], "ask");
+    // Gemini says this, and it is no part of the answer.
+    agent.say("s1", "[MODE_UPDATE] ask");
+    agent.respond(&set, json!({}));
     assert_eq!(agent.expect("session/prompt").await["params"]["prompt"], blocks("once more"));
+    assert_eq!(editor.story().await, NOTHING);
 }
 
 #[tokio::test(start_paused = true)]

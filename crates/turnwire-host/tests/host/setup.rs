@@ -72,6 +72,10 @@ async fn a_server_with_a_secret_is_stored_by_name_and_its_absence_is_told() {
         json!({ "args": ["sk-sesame0123456789abcdef"] }),
         json!({ "args": ["postgres://me:sesame@localhost/db"] }),
         json!({ "command": "env TOKEN=sesame server" }),
+        json!({ "args": ["-p", "sesame"] }),
+        json!({ "args": ["root:sesame@tcp(db)/x"] }),
+        json!({ "args": ["Uid=sa;Pwd=sesame"] }),
+        json!({ "args": ["Cookie: sid=sesame"] }),
     ] {
         let mut world = World::new();
         let plain = server("docs", json!({}));

@@ -23,7 +23,7 @@ pub use outcome::TurnSigns;
 pub use permission::{CannotAllow, PermissionChoice};
 pub use policy::{Answerable, Judge, Policy};
 pub(crate) use quirks::EditorHabits;
-pub use quirks::missing_file_error;
+pub use quirks::{is_mode_confirmation, missing_file_error};
 pub use restoration::Restoration;
 pub use settings::Settings;
 pub use stop_reason::StopReason;

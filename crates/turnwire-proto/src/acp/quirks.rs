@@ -8,6 +8,7 @@
 //! | Claude, Codex | work without a prompt, and say so only in `_meta` | [`is_active`] |
 //! | Claude | shows a background command as completed | [`claude_starts_background_command`] |
 //! | Gemini | does not understand the error for a missing file | [`missing_file_error`] |
+//! | Gemini | confirms a mode inside its message | [`is_mode_confirmation`] |
 //! | CodeCompanion | listens only during its own load or prompt | [`EditorHabits`] |
 
 use crate::{Json, PermissionChoice, RawUpdate};
@@ -66,6 +67,11 @@ pub(super) fn claude_starts_background_command(update: &RawUpdate) -> bool {
 /// "ENOENT" in that, so it takes any object for a real failure.
 pub fn missing_file_error(agent_name: &str) -> Option<Json> {
     (agent_name == "gemini-cli").then(|| Json::from("ENOENT: Resource not found"))
+}
+
+/// Whether an update is only Gemini's word that it has taken a mode.
+pub fn is_mode_confirmation(update: &RawUpdate) -> bool {
+    update.text().is_some_and(|text| text.starts_with("[MODE_UPDATE] "))
 }
 
 /// How an editor must be treated.

@@ -42,6 +42,8 @@ pub struct SessionState {
     turns: u64,
     /// The offset at which the latest turn started, or the user last steered the agent.
     last_instruction: u64,
+    /// The directory that the latest turn started in.
+    last_turns_cwd: String,
     /// Whether the agent knows of a past that these records do not show.
     has_earlier_past: bool,
     /// The key of every prompt that it has had.
@@ -202,6 +204,7 @@ impl SessionState {
         self.dequeue(&prompted.key);
         self.turns = prompted.turn.unwrap_or(self.turns + 1);
         self.last_instruction = self.last_offset;
+        self.last_turns_cwd.clone_from(&self.created.cwd);
         self.tool_calls = OpenToolCalls::default();
         let (key, uncounted) = (prompted.key.clone(), Some(self.last_offset));
         self.running = Some(RunningTurn { key, uncounted, signs: TurnSigns::default() });
@@ -352,6 +355,11 @@ impl SessionState {
     /// The number of the latest turn that was seen to start, or 0.
     pub fn turns(&self) -> u64 {
         self.turns
+    }
+
+    /// The directory of its latest turn, if it has moved since.
+    pub fn former_cwd(&self) -> Option<&str> {
+        Some(&*self.last_turns_cwd).filter(|cwd| !cwd.is_empty() && *cwd != self.created.cwd)
     }
 
     /// Whether a turn has started, or the user has steered the agent, at this offset or later.

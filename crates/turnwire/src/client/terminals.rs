@@ -36,6 +36,8 @@ pub struct Terminals(Arc<Mutex<HashMap<TerminalId, Arc<Terminal>>>>);
 /// What a command has done, as [`Terminals::create_watched`] tells it.
 #[derive(Debug)]
 pub enum TerminalEvent<'a> {
+    /// It has started, as the leader of the process group with this id.
+    Start(u32),
     /// It has written these bytes.
     Output(&'a [u8]),
     /// It has ended, and all its output has come. No call can tell so yet.
@@ -181,6 +183,7 @@ impl Terminal {
         let limit = limit as usize;
         let record = Arc::new(Record { output: Tail::new(limit), limit, exit: SetOnce::new() });
         let (output, exit) = (Output::new(reader, group.exit())?, group.exit().clone());
+        watch(TerminalEvent::Start(group.id()));
         let recording = record.clone();
         tokio::spawn(async move {
             recording.output.follow(output, |bytes| watch(TerminalEvent::Output(bytes))).await;

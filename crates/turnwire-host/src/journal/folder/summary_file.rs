@@ -29,7 +29,7 @@ pub(super) fn read(folder: &Path) -> Option<Summary> {
     if let Some(keeper) = &mut summary.keeper
         && origin.is_some_and(|origin| identity(folder).ok() != Some(origin))
     {
-        (keeper.process, summary.agent_process) = (None, None);
+        (keeper.process, summary.agent_process, summary.commands) = Default::default();
     }
     Some(summary)
 }

@@ -148,11 +148,8 @@ impl Driver {
         {
             launch.directory = directory;
         }
-        let (log, stderr) = (self.log.clone(), self.stderr.clone());
-        let on_stderr = Box::new(move |bytes: &[u8]| {
-            log.write(bytes);
-            stderr.write(bytes);
-        });
+        let stderr = self.stderr.clone();
+        let on_stderr = Box::new(move |bytes: &[u8]| stderr.write(bytes));
         match launcher.start(&launch, &sender.environment, on_stderr) {
             Ok((agent, pid)) => {
                 self.log.note(format_args!("started {}", launch.without_arguments().label()));

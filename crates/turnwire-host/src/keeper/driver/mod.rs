@@ -74,6 +74,8 @@ struct Driver {
     agent_starter: Arc<Introduction>,
     log: KeeperLog,
     stderr: Tap,
+    /// The start of the agent's latest line of standard error.
+    unlogged: String,
     terminals: KeepersTerminals,
     clients: BTreeMap<ClientId, Outbox>,
     journals: BTreeMap<Arc<str>, Arc<dyn Journal>>,
@@ -97,6 +99,7 @@ impl KeeperOptions {
         let mut driver = Driver {
             log: self.store.open_log(&address.socket),
             stderr: Tap::new(stderr_news.clone(), MAX_UNSENT_STDERR_BYTES),
+            unlogged: String::new(),
             terminals: KeepersTerminals::default(),
             agent_starter: Arc::default(),
             keeper: Keeper::new(address, Box::new(resolver)),
@@ -153,7 +156,7 @@ impl KeeperOptions {
                                arrived = link;
                                if arrived.is_some() { continue } else { Box::new(|driver| driver.keeper.leave()) }
                            }
-                           () = stderr_news.notified() => Box::new(Driver::share_stderr),
+                           () = stderr_news.notified() => Box::new(|driver| driver.share_stderr(false)),
             read = or_never(driver.agent_reader.as_mut().map(|it| it.read(&mut from_agent))), if reads_agent => {
                                last_heard = Instant::now();
                                driver.keeper.set_time(journal::now());
@@ -208,11 +211,19 @@ impl Driver {
         }
     }
 
-    fn share_stderr(&mut self) {
-        let text = self.stderr.read(false);
+    fn share_stderr(&mut self, is_last: bool) {
+        let text = self.stderr.read(is_last);
         if !text.is_empty() {
             self.keeper.handle_stderr(&text);
         }
+        // A secret may come in two pieces, so the log waits for the end of its line.
+        self.unlogged += &text;
+        let end = match self.unlogged.rfind('\n') {
+            _ if is_last || self.unlogged.len() > MAX_UNSENT_STDERR_BYTES => self.unlogged.len(),
+            Some(line_feed) => line_feed + 1,
+            None => return,
+        };
+        self.log.write(self.keeper.without_secrets(self.unlogged.drain(..end).as_str()).as_bytes());
     }
 
     fn await_terminal_output(&mut self) {
@@ -228,15 +239,16 @@ impl Driver {
     }
 
     fn record_terminal_output(&mut self) {
-        for (session, piece) in self.terminals.take() {
-            self.keeper.handle_terminal_output(&session, piece);
+        for (session, process, piece) in self.terminals.take() {
+            self.keeper.handle_terminal_output(&session, process, piece);
         }
     }
 
     fn handle_agent_gone(&mut self, why: &str) {
+        self.share_stderr(true);
+        let why = &self.keeper.without_secrets(why);
         // The rest repeats the agent's standard error, which the log has already.
-        self.log.note(why.lines().next().unwrap_or_default());
-        self.share_stderr();
+        self.log.note(why.split([';', '\n']).next().unwrap_or_default());
         self.record_terminal_output();
         self.keeper.handle_agent_gone(why);
     }

@@ -17,7 +17,7 @@ use turnwire::{
 
 use super::tap::Tap;
 use crate::{
-    Environment,
+    Environment, Process,
     keeper::{TerminalOperation, TerminalRequest},
 };
 
@@ -41,6 +41,7 @@ struct Command {
     line: Option<String>,
     output: Tap,
     exit_status: Arc<OnceLock<Json>>,
+    leader: Arc<OnceLock<Option<Process>>>,
     recorded_bytes: usize,
 }
 
@@ -76,8 +77,10 @@ impl KeepersTerminals {
         let line = Some([&[wanted.command.clone()][..], &wanted.args].concat().join(" "));
         let (output, exit_status) =
             (Tap::new(self.news.clone(), MAX_RECORDED_BYTES), Arc::<OnceLock<_>>::default());
-        let (tap, ended) = (output.clone(), exit_status.clone());
+        let leader = Arc::<OnceLock<_>>::default();
+        let (tap, ended, started) = (output.clone(), exit_status.clone(), leader.clone());
         let watch = move |event: TerminalEvent| match event {
+            TerminalEvent::Start(pid) => _ = started.set(Process::find(pid)),
             TerminalEvent::Output(bytes) => tap.write(bytes),
             TerminalEvent::Exit(status) => {
                 _ = ended.set(Json::of(status));
@@ -93,19 +96,24 @@ impl KeepersTerminals {
             line,
             output,
             exit_status,
+            leader,
             recorded_bytes: 0,
         });
         Ok(Json::of(&created))
     }
 
-    /// What the commands have done since the last call, each piece with its session.
-    pub fn take(&mut self) -> Vec<(Arc<str>, TerminalOutput)> {
+    /// What the commands have done since the last call, each piece with its session and its process.
+    pub fn take(&mut self) -> Vec<(Arc<str>, Option<Process>, TerminalOutput)> {
         let mut pieces = Vec::new();
         self.running.retain_mut(|command| {
             let piece = command.next_piece();
             let goes_on = piece.exit_status.is_none();
             if !goes_on || piece.command.is_some() || !piece.text.is_empty() {
-                pieces.push((command.session.clone(), piece));
+                pieces.push((
+                    command.session.clone(),
+                    command.leader.get().cloned().flatten(),
+                    piece,
+                ));
             }
             goes_on
         });

@@ -51,6 +51,11 @@ impl Keeper {
         self.follow_up();
     }
 
+    /// The text without the secrets that clients have given, so that it may be stored.
+    pub fn without_secrets(&self, text: &str) -> String {
+        self.context.secrets.hide_in(text)
+    }
+
     /// The agent has written this to its standard error.
     pub fn handle_stderr(&mut self, text: &str) {
         self.context.readers.share_stderr(text);

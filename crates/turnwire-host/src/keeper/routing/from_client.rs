@@ -51,6 +51,9 @@ impl Keeper {
     }
 
     fn handle_call(&mut self, client: ClientId, id: Option<Id>, method: Call, params: &Json) {
+        if method.opens_session() || matches!(method, Call::Authenticate | Call::Authenticated) {
+            self.context.secrets.learn_from(params);
+        }
         let (agent, readers) = (&mut self.context.agent, &mut self.context.readers);
         let Some(sender) = readers.introduction(client).cloned() else {
             return match (method, id) {

@@ -9,6 +9,7 @@ use turnwire::{
 };
 
 use crate::{
+    Process,
     journal::{JournalError, Segment, Summary},
     keeper::{ClientId, Keeper, Read, session::Session},
 };
@@ -35,7 +36,10 @@ impl Keeper {
     ) {
         match outcome {
             Ok((state, summary)) => {
-                self.sessions.insert(Session::new(id.clone(), state, summary, is_copy));
+                let mut session = Session::new(id.clone(), state, summary, is_copy);
+                // A mere reader does not bring a closed session back for good.
+                session.is_abandoned = self.transit.was_closed(id);
+                self.sessions.insert(session);
                 self.route_waiting_calls(id);
             }
             Err(error) => {
@@ -91,9 +95,14 @@ impl Keeper {
     }
 
     /// A command in one of a session's terminals has started, written something or ended.
-    pub fn handle_terminal_output(&mut self, id: &str, piece: TerminalOutput) {
+    pub fn handle_terminal_output(
+        &mut self,
+        id: &str,
+        process: Option<Process>,
+        piece: TerminalOutput,
+    ) {
         if let Some(session) = self.sessions.get_mut(id) {
-            session.handle_terminal_output(piece, self.context.now);
+            session.handle_terminal_output(process, piece, self.context.now);
         }
     }
 

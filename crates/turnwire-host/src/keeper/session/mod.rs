@@ -14,7 +14,6 @@ mod opening;
 mod prompt_queue;
 mod questions;
 mod relaying;
-mod secrets;
 mod settings;
 mod setup;
 mod steering;
@@ -31,7 +30,7 @@ use turnwire::{
     },
     proto::{
         Cause, Id, Policy, RawUpdate,
-        internal::{Adjustment, Restoration},
+        internal::{Adjustment, Restoration, is_mode_confirmation},
         object,
     },
 };
@@ -64,7 +63,7 @@ pub(super) struct Session {
     /// The policy of the latest prompt, which holds until the next.
     policy: Option<Policy>,
     /// Whether an editor has closed it, and no editor or command has opened it since.
-    is_abandoned: bool,
+    pub is_abandoned: bool,
     /// Whether this keeper's log has been put beside its journal.
     has_log: bool,
     /// The methods whose refusal has been recorded since the last turn started.
@@ -237,9 +236,11 @@ impl Session {
             _ => State::Idle,
         };
         let keeper = (!is_letting_go).then_some(&context.address);
-        let commit =
-            self.recorder.start_commit(context.now, Custody { state, keeper, agent_process });
-        context.effects.extend(commit);
+        let former_keeper =
+            (is_letting_go && context.agent.is_live()).then_some(&context.address.socket);
+        let custody =
+            Custody { state, keeper, agent_process, commands: &self.work.commands, former_keeper };
+        context.effects.extend(self.recorder.start_commit(context.now, custody));
     }
 
     pub fn handle_timer(&mut self, timer: Timer, context: &mut Context) {
@@ -343,6 +344,7 @@ impl Session {
                 restoration.current.apply_update(&update.json());
                 false
             }
+            Phase::Restoring(_) => !is_mode_confirmation(update),
             Phase::Adjusting(adjustment, _) if is_about_settings => {
                 adjustment.settings.apply_update(&update.json());
                 false

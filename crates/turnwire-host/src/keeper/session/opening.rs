@@ -255,6 +255,11 @@ impl Session {
             self.phase = Phase::Closed;
             let what = "The agent could not reopen this session, whose history can still be read";
             error.message = format!("{what}: {}", error.message);
+            if let Some(former) = self.state().former_cwd() {
+                error.message += &format!(
+                    ". Some agents know a session only in its own directory, so open it in {former} again"
+                );
+            }
         }
         self.fail_waiting(&error, context);
     }

@@ -14,15 +14,13 @@ use turnwire::{
     proto::Cause,
 };
 
-use super::{
-    Session,
-    secrets::{fingerprint, has_secret},
-};
+use super::Session;
 use crate::{
     Launch,
     keeper::{
         ClientCall, Context, Introduction,
         agent::{Arrangement, widen_capabilities},
+        secrets::{fingerprint, has_secret},
     },
 };
 

@@ -39,6 +39,9 @@ impl Session {
         if !context.readers.is_attached(call.client, self.id()) {
             return Err(RpcError::new(wire::TRY_AGAIN, "Load the session first"));
         }
+        if !self.state().has_had_prompt(&params.key) {
+            context.resolve(&self.state().created().cwd)?;
+        }
         let is_prepared =
             self.may_start_turn() && context.agent.is_ready() && params.settings.is_empty();
         self.queue_prompt(call, params, has_twin_turn, is_prepared, context.now)?;

@@ -9,13 +9,16 @@ use turnwire::{
 };
 
 use super::{Phase, Session};
-use crate::keeper::{Context, Effect, Timer};
+use crate::{
+    Process,
+    keeper::{Context, Effect, Timer},
+};
 
 #[derive(Default)]
 pub(super) struct Work {
     pub calls: WorkWatch,
-    /// How many of the keeper's terminals still run a command for it.
-    running_terminals: usize,
+    /// The commands that still run in the keeper's terminals.
+    pub commands: Vec<Process>,
     /// Whether a command may be running that only the system can tell of.
     has_hidden_command: bool,
     is_looking_for_commands: bool,
@@ -29,10 +32,10 @@ pub(super) struct Work {
 impl Session {
     /// Whether the agent has work in it that no turn covers.
     pub fn is_working(&self) -> bool {
-        let Work { calls, running_terminals, has_hidden_command, is_active, .. } = &self.work;
+        let Work { calls, commands, has_hidden_command, is_active, .. } = &self.work;
         !self.has_turn()
             && (calls.has_running_call()
-                || *running_terminals > 0
+                || !commands.is_empty()
                 || *has_hidden_command
                 || *is_active)
     }
@@ -84,11 +87,15 @@ impl Session {
         }
     }
 
-    pub fn handle_terminal_output(&mut self, piece: TerminalOutput, now: u64) {
-        self.work.running_terminals += usize::from(piece.command.is_some());
-        if piece.exit_status.is_some() {
-            self.work.running_terminals = self.work.running_terminals.saturating_sub(1);
-        }
+    pub fn handle_terminal_output(
+        &mut self,
+        process: Option<Process>,
+        piece: TerminalOutput,
+        now: u64,
+    ) {
+        self.work.commands.retain(|running| Some(running) != process.as_ref());
+        self.work.commands.extend(process.filter(|_| piece.exit_status.is_none()));
+        self.work.commands.sort_by_key(|running| running.pid);
         self.recorder.record(now, Entry::TerminalOutput(piece));
     }
 

@@ -170,7 +170,7 @@ async fn namesake_warning(host: &mut HostClient, name: &str) -> Option<String> {
     };
     let Listing { session_id, cwd, .. } = host.list().await.ok()?.into_iter().find(is_meant)?;
     Some(format!(
-        "`{name}` is a new name here. To go on with the one in {cwd}, give --session {}",
+        "`{name}` is a new name here. To go on with the one in {cwd}, give --session {}, and --cwd if it has moved",
         quoted(&session_id)
     ))
 }
