@@ -6,6 +6,22 @@ use crate::support::*;
 
 const ASK: &str = "session/request_permission";
 
+async fn code_companion_loading(world: &mut World) -> Peer {
+    world.visitor.launch = None;
+    let mut editor = Peer::new(world.link());
+    editor.call("initialize", json!({ "clientInfo": { "name": "CodeCompanion.nvim" } })).await;
+    editor.load("s1");
+    editor
+}
+
+/// It shows what is inside a title's first backticks, and otherwise what is before its first colon.
+fn as_code_companion_shows(title: &str) -> &str {
+    match title.strip_prefix('`') {
+        Some(quoted) => quoted.split('`').next().unwrap(),
+        None => title.split(':').next().unwrap(),
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_reopened_editor_is_told_of_a_failure_in_the_way_that_it_takes() {
     let mut world = World::new();
@@ -42,11 +58,9 @@ async fn code_companion_gets_the_rest_of_a_turn_with_its_next_prompt() {
     first.prompt("s1", "one");
     let turn = agent.expect("session/prompt").await;
     drop(first);
-    world.visitor.launch = None;
-    let mut editor = Peer::new(world.link());
-    editor.call("initialize", json!({ "clientInfo": { "name": "CodeCompanion.nvim" } })).await;
-    editor.call("session/load", opening("s1")).await;
-    assert!(editor.story().await.last().unwrap().contains("Send any prompt"));
+    let mut editor = code_companion_loading(&mut world).await;
+    let history = editor.story().await;
+    assert!(history[history.len() - 2].contains("Send any prompt"), "{history:?}");
     agent.say("s1", "rest");
     let asked = agent.ask_permission("s1");
     assert_eq!(editor.story().await, NOTHING);
@@ -58,12 +72,30 @@ async fn code_companion_gets_the_rest_of_a_turn_with_its_next_prompt() {
     let turn = agent.expect("session/prompt").await;
     agent.say("s1", "answer");
     agent.end_turn(&turn);
-    let story = editor.story().await;
-    assert!(story[0].contains("belongs to the earlier turn"), "{story:?}");
     assert_eq!(
-        story[1..],
-        ["rest", ENDED, "turnwire: The answer to your prompt follows", "answer", "result"]
+        editor.story().await.iter().map(|it| as_code_companion_shows(it)).collect::<Vec<_>>(),
+        [
+            "turnwire: What follows belongs to the earlier turn",
+            "rest",
+            ENDED,
+            "turnwire: The answer to your prompt follows",
+            "answer",
+            "result"
+        ]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn code_companion_shows_all_of_a_failure_whatever_its_message_holds() {
+    let mut world = World::new();
+    let (mut first, mut agent) = world.session().await;
+    first.prompt("s1", "one");
+    let turn = agent.expect("session/prompt").await;
+    agent.refuse(&turn, -32603, "no `model`:\ntry another");
+    settle().await;
+    let story = code_companion_loading(&mut world).await.story().await;
+    let expected = "turnwire: The turn failed: no model: try another";
+    assert_eq!(as_code_companion_shows(&story[1]), expected);
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,6 +10,7 @@
 //! | Gemini | does not understand the error for a missing file | [`missing_file_error`] |
 //! | Gemini | confirms a mode inside its message | [`is_mode_confirmation`] |
 //! | CodeCompanion | listens only during its own load or prompt | [`EditorHabits`] |
+//! | CodeCompanion | cuts a tool call's title at its first colon | [`EditorHabits::whole_title`] |
 
 use crate::{Json, PermissionChoice, RawUpdate};
 
@@ -79,11 +80,22 @@ pub fn is_mode_confirmation(update: &RawUpdate) -> bool {
 pub struct EditorHabits {
     /// It drops the updates and requests that come outside its own load or prompt.
     pub listens_only_when_asking: bool,
+    /// It cuts a tool call's title at the first colon, unless the title is in backticks.
+    cuts_titles: bool,
 }
 
 impl EditorHabits {
     /// The habits of the editor that gives this name in `initialize`.
     pub fn of(editor_name: &str) -> Self {
-        Self { listens_only_when_asking: editor_name == "CodeCompanion.nvim" }
+        let is_code_companion = editor_name == "CodeCompanion.nvim";
+        Self { listens_only_when_asking: is_code_companion, cuts_titles: is_code_companion }
+    }
+
+    /// A tool call's title, in the form in which this editor shows all of it on one line.
+    pub fn whole_title(self, title: String) -> String {
+        if !self.cuts_titles {
+            return title;
+        }
+        format!("`{}`", title.replace('`', "").replace(['\r', '\n'], " "))
     }
 }

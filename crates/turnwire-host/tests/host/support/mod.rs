@@ -242,6 +242,6 @@ pub fn assert_says(error: &Value, words: &str) {
 
 pub const NOTHING: [&str; 0] = [];
 pub const RUNNING: &str = "turnwire: A turn is running in this session";
-pub const ENDED: &str = "turnwire: The turn has ended";
+pub const ENDED: &str = "turnwire: This turn has since ended";
 pub const STRAYED: &str = "turnwire: The agent wrote to a session that it has not opened";
 pub const WAITS: &str = "turnwire: The agent waits for an answer that this editor cannot give";

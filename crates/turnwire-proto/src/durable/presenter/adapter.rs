@@ -243,7 +243,7 @@ impl Editor {
     /// Tells of something at this point of the conversation.
     pub fn tell_in_place(&mut self, session: &str, severity: Severity, text: &str) {
         let id = self.new_marker_id();
-        self.show(session, UpdateKind::ToolCall, own_call(&id, ended_status(severity), text));
+        self.show(session, UpdateKind::ToolCall, self.own_call(&id, ended_status(severity), text));
     }
 
     pub fn begin_marker(&mut self, session: &str, text: &str) -> Marker {
@@ -252,14 +252,15 @@ impl Editor {
             return Marker(None);
         }
         let id = self.new_marker_id();
-        self.show(session, UpdateKind::ToolCall, own_call(&id, "in_progress", text));
+        self.show(session, UpdateKind::ToolCall, self.own_call(&id, "in_progress", text));
         Marker(Some(id))
     }
 
     /// The marker lies far up by now, so a failure is also told at the end of the conversation.
     pub fn end_marker(&mut self, session: &str, marker: Marker, severity: Severity, text: &str) {
         if let Some(id) = &marker.0 {
-            let call = own_call(id, ended_status(severity), "The turn has ended");
+            // The rest of the turn is shown below these words.
+            let call = self.own_call(id, ended_status(severity), "This turn has since ended");
             self.show(session, UpdateKind::ToolCallUpdate, call);
         }
         if marker.0.is_none() || severity != Severity::Info {
@@ -267,15 +268,15 @@ impl Editor {
         }
     }
 
+    fn own_call(&self, id: &str, status: &str, text: &str) -> Json {
+        let title = self.habits.whole_title(format!("turnwire: {text}"));
+        object! { "toolCallId": id, "title": title, "kind": "other", "status": status }
+    }
+
     fn new_marker_id(&mut self) -> String {
         self.markers_made += 1;
         format!("turnwire-{}-{}", self.marker_prefix, self.markers_made)
     }
-}
-
-fn own_call(id: &str, status: &str, text: &str) -> Json {
-    let title = format!("turnwire: {text}");
-    object! { "toolCallId": id, "title": title, "kind": "other", "status": status }
 }
 
 fn ended_status(severity: Severity) -> &'static str {

@@ -157,8 +157,7 @@ impl Presenter {
         };
         if !held.is_empty() || state.running().is_some() || !state.requests().is_empty() {
             shown.is_in_earlier_turn = true;
-            let text = "What follows belongs to the earlier turn, and is no answer to this prompt";
-            self.editor.tell(session, Severity::Info, text);
+            self.editor.tell(session, Severity::Info, "What follows belongs to the earlier turn");
         }
         self.editor.show_held(session, &held);
         for question in state.requests().values() {

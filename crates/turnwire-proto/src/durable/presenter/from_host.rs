@@ -103,7 +103,7 @@ impl Presenter {
                 if self.editor.habits.listens_only_when_asking
                     && (state.running().is_some() || !state.requests().is_empty())
                 {
-                    let text = "Send any prompt to see the rest of the turn, and to answer it";
+                    let text = "Send any prompt to see the rest, and any request that waits";
                     self.editor.tell(session, Severity::Info, text);
                 }
             }
