@@ -17,7 +17,7 @@ pub const LOGIN_MARKER: &str = "--turnwire-login=";
 pub(super) fn for_agents(params: &Json, visitor: &Visitor) -> Json {
     let mut capabilities = params.get("clientCapabilities").unwrap_or_else(Json::null);
     if !visitor.shares_files {
-        capabilities = capabilities.with("fs", &());
+        capabilities = wire::for_another_machine(&capabilities);
     }
     if !visitor.has_terminal {
         let auth = capabilities.given("auth").map(|auth| auth.with("terminal", &()));

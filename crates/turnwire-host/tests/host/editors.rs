@@ -135,3 +135,19 @@ async fn an_editor_on_another_machine_has_its_paths_mapped_and_keeps_its_program
         locations("/my dir/a")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn code_companion_can_cancel_the_earlier_turn_that_it_shows() {
+    let mut world = World::new();
+    let (mut first, mut agent) = world.session().await;
+    first.prompt("s1", "one");
+    agent.expect("session/prompt").await;
+    world.visitor.launch = None;
+    let mut editor = Peer::new(world.link());
+    editor.call("initialize", json!({ "clientInfo": { "name": "CodeCompanion.nvim" } })).await;
+    editor.call("session/load", opening("s1")).await;
+    settle().await;
+    editor.prompt("s1", "two");
+    editor.notify("session/cancel", json!({ "sessionId": "s1" }));
+    assert_eq!(agent.story().await, ["session/cancel"]);
+}

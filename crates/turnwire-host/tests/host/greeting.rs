@@ -32,8 +32,10 @@ async fn capabilities_pass_through_with_sessions_added() {
     assert_eq!(got["result"].get("_meta"), None);
 
     world.visitor.shares_files = false;
+    let mut hello = hello;
+    hello["clientCapabilities"]["_meta"] = json!({ "terminal-auth": true });
     let (sent, _) = handshake(&mut world, hello, result).await;
-    assert_eq!(sent["clientCapabilities"], json!({ "terminal": true, "novel": {} }));
+    assert_eq!(sent["clientCapabilities"], json!({ "terminal": true, "novel": {}, "_meta": {} }));
 }
 
 #[tokio::test(start_paused = true)]

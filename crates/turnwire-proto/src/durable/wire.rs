@@ -323,6 +323,13 @@ pub fn others_meta(meta: &Json) -> Option<Json> {
         .filter(|rest| rest.as_str().contains('"'))
 }
 
+/// A client's capabilities, less those that need its agent to be on its own machine. With
+/// `terminal-auth`, Zed would run a command that the agent names.
+pub fn for_another_machine(capabilities: &Json) -> Json {
+    let meta = capabilities.given("_meta").map(|meta| meta.with("terminal-auth", &()));
+    capabilities.with("fs", &()).with("_meta", &meta)
+}
+
 /// The session that a call is for. For a subagent's child session, that is its root.
 pub fn session_of(params: &Json) -> Option<String> {
     own(params).and_then(|own| own.get_text("root")).or_else(|| params.get_text("sessionId"))

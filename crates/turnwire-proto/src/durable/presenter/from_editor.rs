@@ -172,7 +172,8 @@ impl Presenter {
             (EditorCall::Cancel, Some(shown)) => {
                 let mut keys: Vec<_> = shown.prompts.iter().map(|(key, _)| key.clone()).collect();
                 let state = host.state(&session);
-                if keys.is_empty() {
+                // An editor that shows an earlier turn under its own prompt means that turn too.
+                if keys.is_empty() || shown.is_in_earlier_turn {
                     keys.extend(state.and_then(|state| state.running_key()).map(String::from));
                 }
                 let work_before = state.map(|state| state.next_offset());

@@ -83,7 +83,7 @@ impl Resumption {
         if !self.is_local
             && let Some(capabilities) = params.get("clientCapabilities")
         {
-            params = params.with("clientCapabilities", &capabilities.with("fs", &()));
+            params = params.with("clientCapabilities", &wire::for_another_machine(&capabilities));
         }
         let (heartbeat, stderr) = (!self.is_local, self.wants_stderr);
         let hello = Hello { version: wire::VERSION, start, heartbeat, stderr, authenticate: None };
