@@ -46,28 +46,27 @@ fn a_pair_closes_at_a_frame_past_its_limit() {
     });
 }
 
-#[test]
-fn a_crowd_of_lean_streams_gets_everything_though_some_readers_are_left_waiting() {
+/// On one thread, since another could give a reader its turn before that is first polled.
+#[tokio::test]
+async fn a_crowd_of_lean_streams_gets_everything_though_some_readers_are_left_waiting() {
     use futures_util::{FutureExt, future::join_all};
     const LINES: usize = 2000;
     let open = |_| {
         let input = std::io::Cursor::new(format!("\"{}\"\n", "x".repeat(99)).repeat(LINES));
         (turnwire::internal::lean_stream(input, tokio::io::sink()).reader, Vec::new())
     };
-    on_threads(async {
-        let mut streams: Vec<_> = (0..60).map(open).collect();
-        for (reader, frames) in &mut streams {
-            reader.read(frames).await.unwrap();
-        }
-        let (idle, eager) = streams.split_at_mut(30);
-        let mut left: Vec<_> = idle.iter_mut().map(|(it, frames)| it.read(frames)).collect();
-        assert!(left.iter_mut().filter_map(|read| read.now_or_never()).count() < 30);
-        let read_all = eager.iter_mut().map(async |(reader, frames)| {
-            while reader.read(frames).await.is_ok() {}
-            frames.len()
-        });
-        assert_eq!(join_all(read_all).await, [LINES; 30]);
+    let mut streams: Vec<_> = (0..60).map(open).collect();
+    for (reader, frames) in &mut streams {
+        reader.read(frames).await.unwrap();
+    }
+    let (idle, eager) = streams.split_at_mut(30);
+    let mut left: Vec<_> = idle.iter_mut().map(|(it, frames)| it.read(frames)).collect();
+    assert!(left.iter_mut().filter_map(|read| read.now_or_never()).count() < 30);
+    let read_all = eager.iter_mut().map(async |(reader, frames)| {
+        while reader.read(frames).await.is_ok() {}
+        frames.len()
     });
+    assert_eq!(join_all(read_all).await, [LINES; 30]);
 }
 
 #[cfg(all(feature = "remote-client", feature = "remote-server"))]
