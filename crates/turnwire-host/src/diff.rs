@@ -10,6 +10,8 @@ use similar::{
 };
 use turnwire::Json;
 
+use crate::likeness::{common_end, common_start};
+
 const CONTEXT_LINES: usize = 2;
 /// How many lines of each text a glance compares at first.
 const FIRST_WINDOW: usize = 64;
@@ -174,22 +176,4 @@ fn next_stretch<'a>(
     old.pass(end.0, old_lines[..end.0].iter().map(|line| line.len()).sum());
     new.pass(end.1, new_lines[..end.1].iter().map(|line| line.len()).sum());
     Some(hunks)
-}
-
-/// Slices are compared far faster than their bytes one by one.
-const STRIDE: usize = 256;
-
-fn common_start(one: &[u8], other: &[u8]) -> usize {
-    let passed = STRIDE
-        * equal_run(one.as_chunks::<STRIDE>().0.iter(), other.as_chunks::<STRIDE>().0.iter());
-    passed + equal_run(one[passed..].iter(), other[passed..].iter())
-}
-
-fn common_end(one: &[u8], other: &[u8]) -> usize {
-    let passed = STRIDE * equal_run(one.rchunks_exact(STRIDE), other.rchunks_exact(STRIDE));
-    passed + equal_run(one.iter().rev().skip(passed), other.iter().rev().skip(passed))
-}
-
-fn equal_run<I: Iterator<Item: PartialEq>>(one: I, other: I) -> usize {
-    one.zip(other).take_while(|(one, other)| one == other).count()
 }

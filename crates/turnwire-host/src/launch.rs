@@ -44,3 +44,17 @@ impl<A: Agent, F: Fn() -> A + Send + Sync + 'static> Launcher for F {
         Ok((near, None))
     }
 }
+
+/// For a keeper that only reads.
+pub(crate) struct NoAgents;
+
+impl Launcher for NoAgents {
+    fn start(
+        &self,
+        _: &Launch,
+        _: &Environment,
+        _: StderrWatcher,
+    ) -> Result<(Transport, Option<u32>), String> {
+        Err("this session can only be read here".into())
+    }
+}

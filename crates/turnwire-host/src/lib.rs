@@ -28,6 +28,7 @@ pub mod journal;
 #[doc(hidden)]
 pub mod keeper;
 mod launch;
+mod likeness;
 mod process;
 #[cfg(feature = "server")]
 pub mod server;

@@ -84,8 +84,11 @@ export class Transcript {
       chapter.put(el("div", "prompt", ...list(payload.prompt).map(contentBlock)));
     } else if (kind === "terminal_output") showTerminal(payload, chapter);
     else if (kind === "notice") chapter.put(el("p", "note", text(payload.text)));
-    else if (kind === "prompt_dropped")
-      chapter.put(el("p", "note", `A prompt never started: ${outcome(payload)}`));
+    else if (kind === "missing" && record.offset === payload.first) {
+      const words = `The journal is damaged: records ${payload.first} to ${payload.last} are missing.`;
+      chapter.put(el("p", "note failed", words));
+    } else if (kind === "prompt_dropped")
+      chapter.put(el("p", "note", `A prompt was dropped: ${outcome(payload)}`));
     else if (kind === "turn_completed") {
       for (const open of chapter.element.querySelectorAll(".status:is(.pending, .in_progress)"))
         open.replaceWith(el("span", "status", "unfinished"));

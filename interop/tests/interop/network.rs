@@ -6,10 +6,10 @@ use agent_client_protocol_http::{AcpHttpServer, HttpClient};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use tokio::net::TcpListener;
 use turnwire::remote::Endpoint;
-use turnwire_interop::{ours, sdk};
+use turnwire_interop::{CHUNKS, PROMPTS, chunk, ours, sdk};
 
 use crate::{
-    sdks::{Project, expected_transcript},
+    sdks::Project,
     support::{command, host::Host, in_time, installed, output_of, rust},
 };
 
@@ -40,10 +40,15 @@ async fn serve_hosts(
     let (project, host) = (Project::new(), Host::new());
     let server = host.serve(rust("our-agent")).await;
     let url = format!("{scheme}://{}/acp", server.address);
-    project.assert_played(&client(&url, &server.token, project.0.path(), None).await);
+    let played = client(&url, &server.token, project.0.path(), None).await;
 
     let [session] = &host.session_ids()[..] else { panic!("there must be one session") };
-    let [_, history] = expected_transcript();
+    // A host joins each message's chunks, and gives each tool call once.
+    let message = format!("agent_message_chunk {}", String::from_iter((0..CHUNKS).map(chunk)));
+    let turn =
+        |it| [format!("user_message_chunk {it}"), message.clone(), format!("tool_call {it}")];
+    let history = Vec::from_iter(PROMPTS.into_iter().flat_map(turn).chain(["loaded".into()]));
+    project.assert_played_and_loaded(&played, &history);
     assert_eq!(client(&url, &server.token, project.0.path(), Some(session)).await, history);
 }
 

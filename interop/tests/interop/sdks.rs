@@ -26,14 +26,20 @@ impl Project {
 
     /// Checks a client's transcript, and that only the allowed turn wrote a file.
     pub fn assert_played(&self, transcript: &[String]) {
-        assert_eq!(transcript, expected_transcript().concat());
+        let [_, history] = expected_transcript();
+        self.assert_played_and_loaded(transcript, &history);
+    }
+
+    pub fn assert_played_and_loaded(&self, transcript: &[String], history: &[String]) {
+        let [live, _] = expected_transcript();
+        assert_eq!(transcript, [&live, history].concat());
         let copies = PROMPTS.map(|prompt| self.read(&format!("{prompt}.txt")));
         assert_eq!(copies, [Some(INPUT.into()), None, None]);
     }
 }
 
 /// The lines of the turns, and those of the load.
-pub fn expected_transcript() -> [Vec<String>; 2] {
+fn expected_transcript() -> [Vec<String>; 2] {
     let (mut live, mut replay) = (Vec::new(), Vec::new());
     let endings = [("completed", "end_turn"), ("failed", "end_turn"), ("failed", "cancelled")];
     for (prompt, (status, reason)) in PROMPTS.into_iter().zip(endings) {

@@ -8,7 +8,7 @@ use turnwire::durable::{self, Attach, Event, HostClient, Snapshot, Start};
 use crate::{
     exit::Status,
     render::{Ending, Screen},
-    sessions::{self, HostChoice},
+    sessions::{self, Gaps, HostChoice},
 };
 
 /// How many records are searched at a time for an ending before `--from`.
@@ -52,10 +52,10 @@ pub async fn run(options: Options) -> anyhow::Result<Status> {
     }
     screen.begin(&session.session_id, Path::new(&session.cwd));
     host.attach(&session, &Attach::reading(Start::Offset(options.from)));
-    let mut log = Log { options, host, session: session.session_id, screen };
+    let mut log = Log { options, host, session: session.session_id, screen, gaps: Gaps::default() };
     let status = log.print().await;
     log.screen.finish().await?;
-    status
+    log.gaps.check().and(status)
 }
 
 struct Log {
@@ -63,6 +63,7 @@ struct Log {
     host: HostClient,
     session: String,
     screen: Screen,
+    gaps: Gaps,
 }
 
 impl Log {
@@ -73,6 +74,9 @@ impl Log {
         } else if snapshot.requests.iter().any(|request| request.is_permission()) {
             let address = self.options.host.address(&self.options.session);
             self.screen.warn(sessions::awaits_answer(&address));
+        }
+        if let (true, Err(damage)) = (self.options.follow, self.gaps.check()) {
+            self.screen.warn(damage);
         }
         if self.options.wait {
             let open: Vec<_> = snapshot.running.into_iter().chain(snapshot.queued).collect();
@@ -128,7 +132,9 @@ impl Log {
                 }
             }
         };
+        let is_missing = matches!(&event, Event::Record { record, .. } if self.gaps.note(record));
         match &event {
+            _ if is_missing && self.options.json => {}
             Event::Record { record, .. } if self.options.json => self.screen.record_as_json(record),
             Event::Record { record, settled, session } => {
                 if let Some(state) = self.host.state(session) {

@@ -4,6 +4,8 @@ mod acp;
 mod advice;
 mod attach;
 mod cancel;
+mod export;
+mod import;
 mod keeper;
 mod log;
 mod ls;
@@ -43,6 +45,11 @@ pub enum Command {
     Stop(stop::Options),
     /// Delete sessions and their history
     Rm(rm::Options),
+    /// Write a session to standard output, to back it up or to move it
+    #[command(after_help = "Example: turnwire export fix > fix.turnwire")]
+    Export(export::Options),
+    /// Make a session on this machine from an export
+    Import(import::Options),
     /// Be an agent with durable sessions, for an editor to launch
     #[command(after_help = "Example: turnwire acp -- claude-agent-acp")]
     Acp(acp::Options),
@@ -90,6 +97,8 @@ impl Command {
             Self::Cancel(options) => cancel::run(options).await,
             Self::Stop(options) => stop::run(options).await,
             Self::Rm(options) => rm::run(options).await,
+            Self::Export(options) => export::run(options).await,
+            Self::Import(options) => import::run(options).await,
             Self::Acp(options) => acp::run(options).await,
             Self::Serve(options) => serve::run(*options).await,
             Self::Token(command) => token::run(command).await,

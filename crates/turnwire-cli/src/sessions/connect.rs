@@ -14,22 +14,35 @@ use crate::{
     render,
 };
 
-/// A connection that starts no agent, and tells of a broken link on standard error.
-pub fn connect(choice: &HostChoice) -> anyhow::Result<HostClient> {
-    connect_with(choice, None, false, render::tell)
+/// What a command has to do with an agent of its own choice.
+#[derive(Clone, Copy)]
+pub enum AgentUse<'a> {
+    None,
+    /// It is for an imported session, which has none.
+    Offer(&'a AgentChoice),
+    /// It is started at once, for a new session.
+    Start(&'a AgentChoice),
 }
 
-/// With `agent`, the host starts that agent for new sessions.
+/// A connection that starts no agent, and tells of a broken link on standard error.
+pub fn connect(choice: &HostChoice) -> anyhow::Result<HostClient> {
+    connect_with(choice, AgentUse::None, false, render::tell)
+}
+
 pub fn connect_with(
     choice: &HostChoice,
-    agent: Option<&AgentChoice>,
+    agent_use: AgentUse,
     wants_stderr: bool,
     mut tell: impl FnMut(String) + Send + Sync + 'static,
 ) -> anyhow::Result<HostClient> {
+    let agent = match agent_use {
+        AgentUse::None => None,
+        AgentUse::Offer(agent) | AgentUse::Start(agent) => Some(agent),
+    };
     let about = object! { "name": "turnwire", "version": env!("CARGO_PKG_VERSION") };
     let options = HostOptions {
         initialize: object! { "clientCapabilities": render::capabilities(), "clientInfo": about },
-        starts_agent: agent.is_some(),
+        starts_agent: matches!(agent_use, AgentUse::Start(_)),
         wants_stderr,
         on_link: Box::new(move |outage| tell(describe_link(outage))),
     };

@@ -3,6 +3,7 @@
 
 mod connect;
 mod find;
+mod gaps;
 mod host_choice;
 mod listing;
 pub mod local;
@@ -11,8 +12,9 @@ mod transcript;
 
 use std::time::Duration;
 
-pub use connect::{attach_at_end, connect, connect_with, explain, link_news};
+pub use connect::{AgentUse, attach_at_end, connect, connect_with, explain, link_news};
 pub use find::{directory, find, resolve};
+pub use gaps::Gaps;
 pub use host_choice::HostChoice;
 pub use listing::{age, report_failure};
 pub use remote::Remote;

@@ -48,6 +48,8 @@ pub fn show_record(
         Entry::Steered(steered) => screen.prompt(&steered.text()),
         Entry::TerminalOutput(piece) => screen.terminal_output(piece),
         Entry::Notice(notice) => screen.notice(&notice.text),
+        Entry::Missing(gap) if gap.first == state.last_offset() => screen.notice(&gap.to_string()),
+        Entry::Imported(_) => screen.note("[imported]"),
         Entry::StrayOutput(stray) => screen.stray_output(stray),
         Entry::SettingsChanged(change) => show_settings(change, screen),
         _ => {}

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     machine::{Machine, await_end, is_running, kill},
-    support::{Agent, Launch},
+    support::{Agent, Launch, until},
 };
 
 fn detach(machine: &Machine, agent: &Agent) {
@@ -32,32 +32,53 @@ fn commands_on_a_copy_of_the_state_folder_leave_the_originals_turn_alone() {
 }
 
 #[test]
-fn a_journal_is_one_whole_file_once_stop_has_returned() {
+fn a_session_is_packed_and_at_rest_once_stop_has_returned() {
     let machine = Machine::new();
     let session = machine.demo_session("s", "stream 2000 1000");
+    let text = machine.journal("s").text();
     machine.ok(&["stop", "s"]);
-    let file = machine.journal_file(&session);
-    let log_bytes = fs::metadata(file.with_extension("db-wal")).map_or(0, |log| log.len());
-    assert_eq!(log_bytes, 0);
-    assert!(file.metadata().unwrap().len() > 2_000_000);
+    let copy = machine.copy();
+
+    let file = copy.journal_file(&session);
+    assert!(!file.with_extension("tail").exists());
+    assert!(file.metadata().unwrap().len() < 500_000);
+    assert!(copy.journal(&session).text() == text);
 }
 
 #[test]
-fn a_recent_write_ahead_log_keeps_an_old_database_from_expiring() {
+fn a_sessions_age_is_that_of_its_last_record_whichever_file_has_it() {
     let machine = Machine::new();
     let session = machine.demo_session("s", "hello");
     kill(&machine.keeper(&session));
-    // Damage keeps the log from being folded in.
     let file = machine.journal_file(&session);
-    fs::write(&file, "").unwrap();
     let last_week = SystemTime::now() - Duration::from_secs(7 * 86_400);
     File::open(&file).unwrap().set_modified(last_week).unwrap();
 
     machine.ok(&["rm", "--older-than", "1d"]);
     assert!(file.exists());
-    File::open(file.with_extension("db-wal")).unwrap().set_modified(last_week).unwrap();
+    File::open(file.with_extension("head")).unwrap().set_modified(last_week).unwrap();
     machine.ok(&["rm", "--older-than", "1d"]);
     assert!(!file.exists());
+}
+
+#[test]
+fn lost_summaries_and_names_split_no_session() {
+    let machine = Machine::new();
+    let session = machine.demo_session("s", "hello");
+    let file = machine.journal_file(&session);
+    fs::remove_file(file.with_file_name("summary.json")).unwrap();
+    fs::remove_dir_all(machine.state.join("names")).unwrap();
+    assert_eq!(machine.demo_session("s", "again"), session);
+
+    let keeper = machine.keeper(&session);
+    machine.ok(&["stop", "s"]);
+    await_end(&keeper);
+    for name in ["summary.json", "summary.spare.json"] {
+        fs::remove_file(file.with_file_name(name)).unwrap();
+    }
+    _ = fs::remove_dir_all(machine.state.join("names"));
+    assert_eq!(machine.listing(&session)["name"], "s");
+    assert_eq!(machine.journal("s").endings(), ["end_turn"; 2]);
 }
 
 #[test]
@@ -65,12 +86,15 @@ fn a_summary_that_cannot_be_written_fails_no_turn() {
     let machine = Machine::new();
     let session = machine.demo_session("s", "hello");
     let agent = machine.agent(&session);
-    let draft = machine.journal_file(&session).with_file_name("summary.new");
-    fs::create_dir(&draft).unwrap();
+    let summary = machine.journal_file(&session).with_file_name("summary.json");
+    fs::remove_file(&summary).unwrap();
+    fs::create_dir(&summary).unwrap();
 
     machine.ok(&["run", "--session", "s", "again"]);
+    fs::remove_dir(&summary).unwrap();
     assert!(is_running(&agent));
     assert_eq!(machine.journal("s").endings(), ["end_turn"; 2]);
+    until(|| summary.is_file(), || "the summary is not written again".into());
 }
 
 #[test]

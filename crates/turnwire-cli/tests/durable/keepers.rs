@@ -139,14 +139,11 @@ fn the_state_folder_may_be_far_longer_than_a_sockets_address() {
 }
 
 #[test]
-fn a_state_folder_too_long_for_sqlite_is_refused_with_the_limit() {
+fn a_state_folder_may_have_a_very_long_path() {
     let mut machine = Machine::new();
     machine.state.extend([&"x".repeat(200); 3]);
-    assert_has(
-        &machine.failure(&["run", "--session", "fix", "--agent", "demo", "go"]),
-        "504 bytes",
-    );
-    assert!(machine.ok(&["ls", "--json"]).events().is_empty());
+    machine.demo_session("fix", "stream 1 10");
+    assert_eq!(machine.journal("fix").text(), "0000000000");
 }
 
 #[test]

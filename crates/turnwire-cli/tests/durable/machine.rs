@@ -44,6 +44,14 @@ impl Machine {
         machine
     }
 
+    /// Another machine, with a copy of this one's sessions as they are now.
+    pub fn copy(&self) -> Self {
+        let copy = Self::configured("");
+        let mut backup = self.command("cp");
+        backup.arg("-a").arg(self.state.join("sessions")).arg(&copy.state).finish().exits(0);
+        copy
+    }
+
     pub fn turnwire(&self, arguments: &[&str]) -> Command {
         let mut command = self.sandbox.turnwire(arguments);
         command.env("TURNWIRE_HOME", &self.state);
@@ -132,7 +140,7 @@ impl Machine {
     }
 
     pub fn journal_file(&self, session: &str) -> PathBuf {
-        self.stored(session).0.join("journal.db")
+        self.stored(session).0.join("journal")
     }
 
     pub fn socket(&self, session: &str) -> PathBuf {

@@ -21,3 +21,4 @@ mod starting;
 #[allow(dead_code, unused_imports, reason = "the other test binary uses the rest")]
 #[path = "../cli/support/mod.rs"]
 mod support;
+mod transfer;

@@ -21,7 +21,7 @@ use serde_json::json;
 
 use crate::{
     editor::Editor,
-    machine::{Machine, kibibytes, signal},
+    machine::{Machine, kibibytes, kill, signal},
     support::{Launch, Running, until},
 };
 
@@ -200,6 +200,30 @@ impl Soak {
     }
 }
 
+/// Kills keepers in a flood, where nearly every commit packs a block, and while they pack for `stop`.
+fn kill_while_packing(random: &mut Rng) {
+    let machine = Machine::new();
+    let session = machine.demo_session("s", "stream 20 100 1");
+    for _ in 0..4 {
+        let mut editor = machine.demo_editor();
+        editor.load(&session);
+        editor.turn(&session, "stream 20 100 1");
+        let stop = if random.bool() {
+            editor.prompt(&session, "stream 300 20000");
+            editor.await_bytes(editor.text().len() + random.usize(..1 << 20));
+            None
+        } else {
+            Some((machine.keeper(&session), machine.turnwire(&["stop", "s"]).start()))
+        };
+        let keeper = stop.as_ref().map_or_else(|| machine.keeper(&session), |it| it.0.clone());
+        thread::sleep(Duration::from_micros(random.u64(..30_000)));
+        kill(&keeper);
+        editor.crash();
+        stop.into_iter().for_each(|(_, mut stop)| _ = stop.wait());
+        assert!(machine.journal(&session).text().starts_with(&editor.text()));
+    }
+}
+
 fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())
 }
@@ -224,6 +248,12 @@ fn random_kills_lose_nothing_repeat_nothing_and_leak_nothing() {
                 }
             })
         };
+        scope.spawn(|| {
+            let mut random = Rng::with_seed(sessions + 1);
+            while Instant::now() < end {
+                kill_while_packing(&mut random);
+            }
+        });
         let lanes: Vec<_> = (1..=sessions).map(lane).collect();
         soak.break_the_network(&mut Rng::with_seed(0), || lanes.iter().any(|it| !it.is_finished()))
     });

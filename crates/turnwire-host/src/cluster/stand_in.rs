@@ -5,7 +5,6 @@ use std::{
     io,
     path::PathBuf,
     sync::{Arc, Weak},
-    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -26,10 +25,10 @@ use super::{
     view::ClusterView,
 };
 use crate::{
-    Environment, Host, Launch, Launcher,
+    Host,
     host::{Sessions, links},
     journal::{Folder, Store, Stored, Summary},
-    keeper::{Introduction, KeeperOptions},
+    keeper::Introduction,
     unix::files::private_folder,
 };
 
@@ -100,8 +99,7 @@ impl NodeState {
         let store = Folder::of_copies(folder.path());
         let journal = store.create(Summary { id: session.into(), ..Summary::default() }).await?;
         let head = self.bus.download(session, &*journal).await?;
-        let (store, launcher) = (Arc::new(store), Arc::new(NoAgents));
-        let host = Host::in_process(KeeperOptions { store, launcher, idle: Duration::ZERO });
+        let host = Host::for_reading(Arc::new(store));
         Ok(MirrorCopy { host, head, _folder: folder })
     }
 }
@@ -140,17 +138,4 @@ pub(super) fn unreachable(stored: &Stored) -> RpcError {
     let node = stored.node.as_deref().unwrap_or_default();
     RpcError::internal(format!("This session is on node {node}, which is unreachable"))
         .with_cause(Cause::Unreachable)
-}
-
-struct NoAgents;
-
-impl Launcher for NoAgents {
-    fn start(
-        &self,
-        _: &Launch,
-        _: &Environment,
-        _: crate::StderrWatcher,
-    ) -> Result<(Transport, Option<u32>), String> {
-        Err("a session runs only on its own node".into())
-    }
 }

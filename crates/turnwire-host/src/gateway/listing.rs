@@ -34,6 +34,8 @@ pub(super) fn is_visitors(stored: &Stored, visitor: &Visitor) -> bool {
     visitor.launch.as_ref().filter(|_| visitor.may_create()).is_none_or(|own| {
         // A cluster's nodes each have their own default agent.
         *own == Launch::default()
+ // An imported session has no agent yet.
+ || *agent == Launch::default()
             || own.command == agent.command
             || (own.name.is_some() && own.name == agent.name)
     })

@@ -69,7 +69,14 @@ impl Sessions for Host {
         let failed = |why: &dyn std::fmt::Display| {
             RpcError::internal(format!("Could not start a keeper: {why}"))
         };
-        let link = self.keepers.start().await.map_err(|error| failed(&error))?;
+        let link = match self.keepers.start().await {
+            // A keeper's socket cannot be made on such a disk, but its sessions can be read.
+            Err(error) if session.is_some() && is_about_writing(&error) => {
+                Self::for_reading(self.store.clone()).keepers.start().await
+            }
+            started => started,
+        };
+        let link = link.map_err(|error| failed(&error))?;
         introduce(link, introduction).await.map_err(|error| failed(&error.message))
     }
 
@@ -172,10 +179,19 @@ impl Host {
     async fn find(&self, wanted: &FindParams) -> Result<Vec<Stored>, JournalError> {
         let named = self.store.named(&wanted.cwd, &wanted.session).await?;
         let exact = if named.is_some() { named } else { self.store.get(&wanted.session).await? };
-        if exact.is_some() || wanted.name_only || wanted.session.is_empty() {
+        if exact.is_some() || wanted.session.is_empty() {
             return Ok(exact.into_iter().collect());
         }
-        Ok(loose_matches(self.store.list().await?, &wanted.session))
+        // The link that leads from a name to its session is only a cache.
+        let mut all = self.store.list().await?;
+        let has_name = |it: &Stored| {
+            it.summary.cwd == wanted.cwd && it.summary.name.as_ref() == Some(&wanted.session)
+        };
+        Ok(match all.iter().position(has_name) {
+            Some(index) => vec![all.swap_remove(index)],
+            None if wanted.name_only => Vec::new(),
+            None => loose_matches(all, &wanted.session),
+        })
     }
 
     /// Gives what the session was.
@@ -272,6 +288,11 @@ impl Host {
         process.end().await;
         Ok(())
     }
+}
+
+fn is_about_writing(error: &io::Error) -> bool {
+    use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    matches!(error.kind(), PermissionDenied | QuotaExceeded | ReadOnlyFilesystem | StorageFull)
 }
 
 /// Tries again while the session passes from one keeper to another.

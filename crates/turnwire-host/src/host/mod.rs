@@ -19,6 +19,7 @@ use crate::{
     Launch, Launcher, Visitor,
     journal::{Folder, Store},
     keeper::KeeperOptions,
+    launch::NoAgents,
 };
 pub use detached::{KeeperProcess, check_own_program};
 pub(crate) use directory::real_spelling;
@@ -70,6 +71,15 @@ impl Host {
             store: options.store.clone(),
             keepers: Arc::new(EmbeddedKeepers::new(options, None)),
         }
+    }
+
+    /// One that starts no agent, and needs neither a process nor a socket.
+    pub(crate) fn for_reading(store: Arc<dyn Store>) -> Self {
+        Self::in_process(KeeperOptions {
+            store,
+            launcher: Arc::new(NoAgents),
+            idle: Duration::ZERO,
+        })
     }
 
     /// Serves the editor that started this process with the embedded agent, and returns once the

@@ -63,12 +63,15 @@ impl Store for Memory {
             (Arc::new(self.lock(id)?), turnwire::durable::SessionState::new(id));
         let kept = journal.kept.lock();
         for landmark in kept.segments.iter().filter(|segment| segment.is_landmark) {
-            let damaged =
-                |error| JournalError::Damaged { place: id.into(), cause: format!("{error}") };
-            landmark.apply_to(&mut state).map_err(damaged)?;
+            landmark.apply_to(&mut state);
         }
         state.skip_updates_to(kept.segments.last().map_or(0, |segment| segment.last));
-        Ok(Claimed { journal: journal.clone(), state, summary: kept.stored.summary.clone() })
+        Ok(Claimed {
+            journal: journal.clone(),
+            state,
+            summary: kept.stored.summary.clone(),
+            is_fragile: false,
+        })
     }
 
     async fn remove(&self, id: &str) -> Result<(), JournalError> {

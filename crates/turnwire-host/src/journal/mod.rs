@@ -1,13 +1,15 @@
 //! A session's records, with offsets 1, 2, 3 and one writer. `docs/journal.md` has the format.
 //!
-//! [`Folder`] keeps journals in SQLite, and [`Memory`] is its twin for tests.
+//! [`Folder`] keeps journals on disk, and [`Memory`] is its twin for tests.
 
 mod folder;
+mod format;
 mod keeper_log;
 mod memory;
 mod recovery;
 mod segment;
 mod summary;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -19,11 +21,13 @@ pub use folder::Folder;
 pub use keeper_log::KeeperLog;
 pub use memory::Memory;
 pub(crate) use recovery::{recover, take_over};
+pub(crate) use segment::{Line, SUPERSEDED};
 pub use segment::{Segment, Writer};
 pub use summary::{KeeperAddress, Stored, Summary};
+pub use transfer::{Export, Imported, import};
 
 /// The version of the journal's format.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Where journals are kept.
 #[async_trait]
@@ -72,8 +76,31 @@ pub trait Journal: Send + Sync + 'static {
         summary: Option<Summary>,
     ) -> Result<(), JournalError>;
 
-    /// Whole segments in order, from the one that has offset `from`, until they have `max_bytes`.
+    /// Appends the endings of all that a keeper which died has left open. Mere reading must neither
+    /// change a damaged journal nor need a disk that can be written, so they may stay in memory until
+    /// the next append.
+    async fn append_endings(
+        &self,
+        segments: Vec<Segment>,
+        summary: Summary,
+    ) -> Result<(), JournalError> {
+        self.append(segments, Some(summary)).await
+    }
+
+    /// Segments in order, from one that has offset `from`, until they have `max_bytes`. A record that
+    /// damage has taken is given as [`Entry::Missing`](turnwire::durable::Entry::Missing).
     async fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError>;
+
+    /// The same for a reader that wants only each tool call's latest state. Up to the offset `until`,
+    /// an update that a later one replaces may be a line of the kind `superseded`.
+    async fn skim(
+        &self,
+        from: u64,
+        max_bytes: usize,
+        _until: u64,
+    ) -> Result<Vec<Segment>, JournalError> {
+        self.read(from, max_bytes).await
+    }
 
     /// Leaves word for the next writer of why an append failed, as far as the disk allows.
     async fn note_failure(&self, _failure: &JournalError) {}
@@ -98,6 +125,8 @@ pub struct Claimed {
     pub state: SessionState,
     /// The summary that its last writer left.
     pub summary: Summary,
+    /// Whether it is damaged or cannot be written, so that only a prompt should add to it.
+    pub is_fragile: bool,
 }
 
 /// Why a journal could not be used.
@@ -126,8 +155,8 @@ pub enum JournalError {
         /// Its version.
         version: u32,
     },
-    /// It is cut short or corrupt, and was left as it is.
-    #[error("the journal {place} is damaged: {cause}. `turnwire rm` removes its session")]
+    /// It is too damaged to be used in this way, and was left as it is.
+    #[error("{place} is damaged: {cause}")]
     Damaged {
         /// Its path.
         place: String,

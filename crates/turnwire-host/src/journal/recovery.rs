@@ -15,7 +15,7 @@ pub(crate) async fn take_over(
     id: &str,
     keeper: Option<KeeperAddress>,
 ) -> Result<Claimed, JournalError> {
-    let Claimed { journal, mut state, summary } = store.claim(id).await?;
+    let Claimed { journal, mut state, summary, is_fragile } = store.claim(id).await?;
     let mut writer = Writer::new(state.last_offset());
     // What is open in a copy may yet end in the original.
     if !store.has_copies() {
@@ -27,8 +27,8 @@ pub(crate) async fn take_over(
         end_all(&mut state, &mut writer, summary.failure.as_deref());
     }
     let summary = Summary { keeper, ..Summary::of(&state) };
-    journal.append(writer.take(), Some(summary.clone())).await?;
-    Ok(Claimed { journal, state, summary })
+    journal.append_endings(writer.take(), summary.clone()).await?;
+    Ok(Claimed { journal, state, summary, is_fragile })
 }
 
 /// The same, leaving the journal unlocked.
@@ -40,17 +40,27 @@ pub(crate) async fn recover(store: &dyn Store, id: &str) -> Result<(), JournalEr
 fn end_all(state: &mut SessionState, writer: &mut Writer, failure: Option<&str>) {
     let (why, cause) = match failure {
         Some(failure) => (failure, Cause::Storage),
+        None if state.is_imported() => ("the session was exported just then", Cause::Interrupted),
         None => ("its keeper ended unexpectedly", Cause::Interrupted),
     };
-    let failed = |what| Err(RpcError::internal(format!("{what}: {why}")).with_cause(cause));
+    let failed = |key: Option<&str>, what| {
+        let message = match key.is_some_and(|key| state.may_lack_ending(key)) {
+            true => {
+                "Records are missing, so the outcome is unknown. It may have run to its end".into()
+            }
+            false => format!("{what}: {why}"),
+        };
+        Err(RpcError::internal(message).with_cause(cause))
+    };
     let mut entries = Vec::new();
     for &request in state.requests().keys() {
         let resolution = Resolution { request, choice: None, by: Decider::TurnEnd };
         entries.push(Entry::RequestResolved(resolution));
     }
-    entries.extend(state.completion(failed("The turn was interrupted"), false));
+    entries
+        .extend(state.completion(failed(state.running_key(), "The turn was interrupted"), false));
     for prompt in state.queued() {
-        let response = failed("The prompt never started");
+        let response = failed(Some(&prompt.key), "The prompt never started");
         entries.push(Entry::PromptDropped(Ending::new(
             prompt.key.clone(),
             response,

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use turnwire::{
     Json, UpdateKind,
-    durable::{Entry, Record, SessionState, wire},
-    proto::{Batch, JsonError, RawUpdate, method::UPDATE_START, object},
+    durable::{Entry, Missing, Record, SessionState, wire},
+    proto::{Batch, JsonError, Message, RawUpdate, method::UPDATE_START, object},
 };
 
 /// A run of updates is sealed at this size.
 const SEGMENT_BYTES: usize = 64 << 10;
+/// The kind of a line that stands in for an update which a later one replaces. It is never stored.
+pub(crate) const SUPERSEDED: &str = "superseded";
 
 /// Consecutive records. Clones share them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,18 +40,8 @@ pub(crate) struct Line<'a> {
 impl Segment {
     /// Folds its records into a session's state. For a journal that is being opened, it is enough
     /// to do that with the landmarks, and then to skip to the last offset.
-    pub fn apply_to(&self, state: &mut SessionState) -> Result<(), JsonError> {
-        for line in self.lines(0) {
-            let entry = match line.kind {
-                Entry::UPDATE => line.update(state.id())?.map(Entry::Update),
-                kind => Some(Entry::read(kind, line.payload()?)?),
-            };
-            if let Some(entry) = entry {
-                let ts = line.ts.parse().unwrap_or(state.updated_at());
-                state.apply(&Record { offset: line.offset, ts, entry });
-            }
-        }
-        Ok(())
+    pub fn apply_to(&self, state: &mut SessionState) {
+        self.lines(0).for_each(|line| line.apply_to(state));
     }
 
     /// Its records from an offset on.
@@ -58,15 +50,9 @@ impl Segment {
         let ends = memchr::memchr_iter(b'\n', self.text.as_bytes());
         let lines = ends.map(move |end| &self.text[std::mem::replace(&mut start, end + 1)..end]);
         let lines = lines.zip(self.first..);
-        lines.skip(from.saturating_sub(self.first) as usize).map(|(mut rest, offset)| {
-            let [ts, kind, child, meta] = std::array::from_fn(|_| {
-                let end = rest.bytes().position(|byte| byte == b'\t').unwrap_or(rest.len());
-                let field = &rest[..end];
-                rest = rest.get(end + 1..).unwrap_or_default();
-                field
-            });
-            Line { offset, ts, kind, child, meta, payload: rest }
-        })
+        lines
+            .skip(from.saturating_sub(self.first) as usize)
+            .map(|(line, offset)| Line::parse(offset, line))
     }
 }
 
@@ -95,17 +81,52 @@ impl Segment {
     }
 }
 
-impl Line<'_> {
-    pub fn payload(&self) -> Result<Json, JsonError> {
-        Json::parse(self.payload.to_owned())
+impl<'a> Line<'a> {
+    #[inline]
+    pub fn parse(offset: u64, mut rest: &'a str) -> Self {
+        let [ts, kind, child, meta] = std::array::from_fn(|_| {
+            let end = rest.bytes().position(|byte| byte == b'\t').unwrap_or(rest.len());
+            let field = &rest[..end];
+            rest = rest.get(end + 1..).unwrap_or_default();
+            field
+        });
+        Self { offset, ts, kind, child, meta, payload: rest }
     }
 
-    fn update(&self, root: &str) -> Result<Option<RawUpdate>, JsonError> {
-        let session = match self.child {
-            "" => root.into(),
-            child => Json::parse(child.to_owned())?.decode::<String>()?,
+    pub fn apply_to(&self, state: &mut SessionState) {
+        state.apply(&self.record_or_missing(state.id()));
+    }
+
+    pub fn record_or_missing(&self, root: &str) -> Record {
+        let offset = self.offset;
+        self.record(root).unwrap_or(Record {
+            offset,
+            ts: 0,
+            entry: Entry::Missing(Missing::only(offset)),
+        })
+    }
+
+    /// Checks every field, and so may be given any text. `root` is the session's id.
+    pub fn record(&self, root: &str) -> Option<Record> {
+        let entry = if self.kind == Entry::UPDATE {
+            let mut batch = Batch::default();
+            self.notify(Json::from(root).as_str(), &mut batch);
+            let Ok(Message::Update(update)) =
+                Message::parse_with_depth(batch.into_frames().next()?, wire::MAX_DEPTH)
+            else {
+                return None;
+            };
+            Entry::Update(update)
+        } else {
+            let is_name =
+                self.kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            Entry::read(self.kind, self.payload().ok()?).ok().filter(|_| is_name)?
         };
-        Ok(RawUpdate::of_session(&session, &self.payload()?))
+        Some(Record { offset: self.offset, ts: self.ts.parse().ok()?, entry })
+    }
+
+    pub fn payload(&self) -> Result<Json, JsonError> {
+        Json::parse(self.payload.to_owned())
     }
 
     /// Appends the notification that carries it. `session` is the root's id as JSON.
@@ -194,6 +215,14 @@ impl Writer {
         self.bytes
     }
 
+    /// Appends a record of the session with this id, under the next offset.
+    pub fn record(&mut self, record: &Record, root: &str) {
+        match &record.entry {
+            Entry::Update(update) => self.update(record.ts, update, update.session_id() != root),
+            entry => self.entry(record.ts, entry),
+        }
+    }
+
     /// Appends anything but an update.
     pub fn entry(&mut self, ts: u64, entry: &Entry) {
         self.line(ts, [entry.kind(), "", "", entry.payload().as_str()], true);
@@ -253,4 +282,75 @@ impl Writer {
         self.bytes = 0;
         std::mem::take(&mut self.sealed)
     }
+}
+
+/// Gathers lines that were stored into segments again.
+pub(super) struct Gathering {
+    segments: Vec<Segment>,
+    open: Vec<u8>,
+    /// The offsets of the first line in `open`, and of the line that comes next.
+    first: u64,
+    next: u64,
+    bytes: usize,
+}
+
+impl Gathering {
+    pub fn new(first: u64) -> Self {
+        Self { segments: Vec::new(), open: Vec::new(), first, next: first, bytes: 0 }
+    }
+
+    pub fn next(&self) -> u64 {
+        self.next
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Takes a line without its line feed.
+    #[inline]
+    pub fn push(&mut self, line: &[u8], is_landmark: bool) {
+        if is_landmark {
+            self.seal(false);
+        } else if self.open.is_empty() {
+            self.open.reserve(SEGMENT_BYTES.max(line.len()) + 512);
+        }
+        self.open.extend_from_slice(line);
+        self.open.push(b'\n');
+        (self.next, self.bytes) = (self.next + 1, self.bytes + line.len() + 1);
+        if is_landmark || self.open.len() >= SEGMENT_BYTES {
+            self.seal(is_landmark);
+        }
+    }
+
+    /// Only the first of a gap's records is a landmark, since the state needs no more.
+    pub fn push_missing(&mut self, gap: Missing) {
+        self.push(missing_line(gap).as_bytes(), self.next == gap.first);
+    }
+
+    pub fn push_superseded(&mut self) {
+        self.push(["0", SUPERSEDED].join("\t").as_bytes(), false);
+    }
+
+    pub fn finish(mut self) -> Vec<Segment> {
+        self.seal(false);
+        self.segments
+    }
+
+    fn seal(&mut self, is_landmark: bool) {
+        if self.open.is_empty() {
+            return;
+        }
+        let (first, last) = (std::mem::replace(&mut self.first, self.next), self.next - 1);
+        self.open.shrink_to_fit();
+        let text = String::from_utf8(std::mem::take(&mut self.open)).unwrap_or_else(|_| {
+            (missing_line(Missing { first, last }) + "\n").repeat((last + 1 - first) as usize)
+        });
+        self.segments.push(Segment { first, last, is_landmark, text: Arc::new(text) });
+    }
+}
+
+fn missing_line(gap: Missing) -> String {
+    let entry = Entry::Missing(gap);
+    format!("0\t{}\t\t\t{}", entry.kind(), entry.payload())
 }

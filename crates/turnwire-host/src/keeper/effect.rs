@@ -67,6 +67,8 @@ pub struct Read {
     pub session: Arc<str>,
     /// The first offset wanted.
     pub from: u64,
+    /// Up to this offset, only each tool call's latest state is wanted.
+    pub skims_until: u64,
     pub(super) client: ClientId,
     pub(super) purpose: ReadPurpose,
 }

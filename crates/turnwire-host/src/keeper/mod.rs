@@ -52,6 +52,7 @@ pub use driver::KeeperOptions;
 pub use effect::{Effect, Read, TerminalRequest, Timer};
 pub use routing::Need;
 pub(crate) use routing::shares_agent;
+pub use session::Condition;
 use session_table::SessionTable;
 use transit::Transit;
 

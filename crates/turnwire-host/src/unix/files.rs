@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use std::os::unix::fs::symlink;
+pub use std::os::unix::fs::{FileExt, symlink};
 use tempfile::TempDir;
 
 const PRIVATE_FOLDER: u32 = 0o700;
@@ -35,9 +35,25 @@ pub fn create_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).create(true).truncate(true).mode(PRIVATE_FILE).open(path)
 }
 
+/// Opens a file to read it and to write anywhere in it. Only its owner can read a new one.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(PRIVATE_FILE)
+        .open(path)
+}
+
 /// Opens a file to add to its end. Only its owner can read a new one.
 pub fn append_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().append(true).create(true).mode(PRIVATE_FILE).open(path)
+}
+
+/// Whether this process may make files in a folder.
+pub fn is_writable(folder: &Path) -> bool {
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
 /// Lets only its owner use a file.

@@ -138,5 +138,5 @@ async fn a_long_history_arrives_whole_on_several_threads() {
     plant(&world.disk, summary("s1"), &one_turn("s1", &[text.as_str(); 60])).await;
     let mut editor = world.guest().await;
     editor.call("session/load", opening("s1")).await;
-    assert_eq!(editor.drain().await.len(), 61);
+    assert!(editor.story().await[1..].concat() == text.repeat(60));
 }

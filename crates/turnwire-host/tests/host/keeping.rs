@@ -33,7 +33,7 @@ async fn a_keeper_leaves_once_its_lone_agent_has_been_silent() {
     agent.exit_when_told().await;
     settle().await;
     assert!(!world.disk.get("s1").await.unwrap().unwrap().is_held);
-    assert_eq!(world.history("s1").await, ["> hi", "hello", "musing", "musing", "result"]);
+    assert_eq!(world.history("s1").await, ["> hi", "hello", "musingmusing", "result"]);
 }
 
 /// Links that the test supplies, one by one.

@@ -81,10 +81,10 @@ async fn an_unknown_id_goes_to_the_agent_whose_replay_starts_the_journal() {
     agent.say("older", "before");
     agent.respond(&load, json!({}));
     agent.say("older", "after");
-    assert_eq!(editor.story().await, ["before", "after", "result"]);
+    assert_eq!(editor.story().await, ["beforeafter", "result"]);
     drop((editor, agent));
     settle().await;
-    assert_eq!(world.history("older").await, ["before", "after", "result"]);
+    assert_eq!(world.history("older").await, ["beforeafter", "result"]);
 }
 
 #[tokio::test(start_paused = true)]

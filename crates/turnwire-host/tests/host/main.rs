@@ -2,6 +2,7 @@
 
 mod attaching;
 mod closing;
+mod condensing;
 mod editors;
 mod expiry;
 mod faithfulness;
@@ -11,8 +12,10 @@ mod host_client;
 mod keeping;
 mod limits;
 mod listing;
+mod migration;
 mod offsets;
 mod outcomes;
+mod packing;
 mod prompts;
 mod questions;
 mod relaying;

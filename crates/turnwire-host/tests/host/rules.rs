@@ -33,9 +33,12 @@ fn committing_keeper() -> Keeper {
     assert!(matches!(step(&mut keeper).0[..], [Effect::Claim(_)]));
     let mut state = SessionState::new("s1");
     for segment in segments(0, &one_turn("s1", &[])) {
-        segment.apply_to(&mut state).unwrap();
+        segment.apply_to(&mut state);
     }
-    keeper.handle_claimed(&"s1".into(), Ok((state, summary("s1"))), false);
+    keeper.handle_claimed(
+        &"s1".into(),
+        Ok((state, summary("s1"), turnwire_host::keeper::Condition::Sound)),
+    );
     assert!(matches!(step(&mut keeper).0[..], [Effect::Commit(..)]));
     keeper
 }

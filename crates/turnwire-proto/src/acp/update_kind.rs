@@ -83,8 +83,9 @@ update_kinds! {
 }
 
 impl UpdateKind {
+    /// Whether it starts a tool call or updates one.
     #[inline]
-    pub(crate) fn is_about_tool_call(self) -> bool {
+    pub fn is_about_tool_call(self) -> bool {
         matches!(self, Self::ToolCall | Self::ToolCallUpdate)
     }
 }

@@ -28,7 +28,8 @@ pub use event::{Event, Snapshot};
 pub use presenter::{Presenter, PresenterOptions};
 pub use question::{Decider, Question, Resolution};
 pub use record::{
-    Created, Ending, Entry, Launch, Notice, Prompted, Record, SettingsChange, TerminalOutput,
+    Created, Ending, Entry, Launch, Missing, Notice, Prompted, Record, SettingsChange,
+    TerminalOutput,
 };
 pub use resumer::Resumption;
 pub use setup::{Setup, SetupChange};

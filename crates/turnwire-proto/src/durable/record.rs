@@ -92,6 +92,10 @@ entries! {
     /// The agent wrote or asked something for a session that it has not opened, which may have been
     /// meant for this one. This has that `agentSessionId`, and none of what was written.
     StrayOutput(Json) = "stray_output",
+    /// The records so far came from an export, so their agent, set-up and settings do not count.
+    Imported(Json) = "imported",
+    /// Damage has taken the record with this offset. Each offset of a gap has such a stand-in.
+    Missing(Missing) = "missing",
     /// A turn ended.
     TurnCompleted(Ending) = "turn_completed",
 }
@@ -324,4 +328,29 @@ pub struct Notice {
     /// The method of the agent's request, if the notice is that nobody took that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused_method: Option<String>,
+}
+
+/// A run of records that damage has taken from a journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Missing {
+    /// The first one's offset.
+    pub first: u64,
+    /// The last one's.
+    pub last: u64,
+}
+
+impl Missing {
+    /// A gap of one record.
+    pub fn only(offset: u64) -> Self {
+        Self { first: offset, last: offset }
+    }
+}
+
+impl std::fmt::Display for Missing {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self { first, last } if first == last => write!(formatter, "record {first} is missing"),
+            Self { first, last } => write!(formatter, "records {first} to {last} are missing"),
+        }
+    }
 }

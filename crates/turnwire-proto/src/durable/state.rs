@@ -46,6 +46,12 @@ pub struct SessionState {
     last_turns_cwd: String,
     /// Whether the agent knows of a past that these records do not show.
     has_earlier_past: bool,
+    /// Whether it came from an export, and no agent has opened it since.
+    is_imported: bool,
+    /// Whether records are missing, and no mode has been chosen since.
+    is_mode_in_doubt: bool,
+    /// The prompts that were open where records were last missing.
+    keys_at_gap: Vec<String>,
     /// The key of every prompt that it has had.
     keys: HashSet<String>,
     running: Option<RunningTurn>,
@@ -126,7 +132,8 @@ impl SessionState {
             }
             Entry::HistoryLoaded(payload) => {
                 self.settings = Settings::read(payload);
-                self.has_earlier_past = true;
+                (self.has_earlier_past, self.is_imported) = (true, false);
+                self.is_mode_in_doubt = false;
             }
             Entry::SessionReopened(payload) => {
                 self.created.agent_session_id =
@@ -150,10 +157,24 @@ impl SessionState {
             Entry::RequestResolved(resolution) => {
                 return self.requests.remove(&resolution.request).map(Settled::Request);
             }
-            Entry::SettingsChanged(change) => self.change_settings(change),
+            Entry::SettingsChanged(change) => {
+                let earlier_mode = self.settings.mode();
+                self.change_settings(change);
+                self.is_mode_in_doubt &=
+                    change.mode_id.is_none() && self.settings.mode() == earlier_mode;
+            }
             Entry::SetupChanged(change) => change.apply_to(&mut self.created),
             Entry::TitleChanged(payload) => {
                 self.title = payload.get_text("title").map(|title| title_from(&title));
+            }
+            Entry::Imported(_) => (self.has_earlier_past, self.is_imported) = (true, true),
+            Entry::Missing(_) => {
+                (self.has_earlier_past, self.is_mode_in_doubt) = (true, true);
+                let queued = self.queued().iter().map(|prompt| prompt.key.as_str());
+                self.keys_at_gap = queued.chain(self.running_key()).map(String::from).collect();
+                if let Some(turn) = &mut self.running {
+                    turn.uncounted = None;
+                }
             }
             Entry::Steered(_) => self.last_instruction = self.last_offset,
             Entry::Update(_)
@@ -328,6 +349,22 @@ impl SessionState {
         self.keys.is_empty() && !self.has_earlier_past
     }
 
+    /// Whether damage may have taken the record of how this open prompt has ended.
+    pub fn may_lack_ending(&self, key: &str) -> bool {
+        self.keys_at_gap.iter().any(|open| open == key)
+    }
+
+    /// Whether damage may have taken a change of its mode, and nobody has chosen one since.
+    pub fn is_mode_in_doubt(&self) -> bool {
+        self.is_mode_in_doubt && !self.is_imported && self.settings.mode().is_some()
+    }
+
+    /// Whether it came from an export and no agent has opened it since, so that it has no agent or
+    /// settings to be revived with.
+    pub fn is_imported(&self) -> bool {
+        self.is_imported
+    }
+
     /// Whether the agent has never had a turn in it.
     pub fn is_new_to_agent(&self) -> bool {
         self.turns == 0 && !self.has_earlier_past
@@ -419,7 +456,7 @@ impl SessionState {
         signs.is_cancelled = is_cancelled;
         Some(Entry::TurnCompleted(Ending {
             turn: Some(self.turns),
-            count: self.updates_in_turn()?,
+            count: self.updates_in_turn().unwrap_or(0),
             ..Ending::new(turn.key.clone(), response, signs)
         }))
     }

@@ -58,6 +58,9 @@ pub const ATTACHED: &str = "_turnwire/attached";
 pub const RECORD: &str = "_turnwire/record";
 /// Notification: history ends here. It carries a [`Snapshot`](super::Snapshot).
 pub const CAUGHT_UP: &str = "_turnwire/caught_up";
+/// Notification: the offsets `from` to `to` are updates that other records of a condensed history
+/// include. It counts only together with the record or the [`CAUGHT_UP`] that follows it.
+pub const SKIP: &str = "_turnwire/skip";
 /// Notification: an `update` whose `sessionId` is no session of the agent's.
 pub const STRAY: &str = "_turnwire/stray";
 /// Notification: some `text` from an agent's standard error, for a client that asked for it.
@@ -92,6 +95,10 @@ pub struct Position {
     pub last: Option<u64>,
     /// The journal that the offset was seen in.
     pub journal: Option<String>,
+    /// Whether the history should be the conversation and not the raw stream: chunks joined by
+    /// message, and each tool call in its latest state. See [`SKIP`].
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub condensed: bool,
 }
 
 /// Our part of any request that attaches, beside a [`Position`] or a [`NewSession`].

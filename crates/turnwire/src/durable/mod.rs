@@ -24,9 +24,9 @@ pub use host_client::{Attach, HostClient, HostOptions, Page, SessionOptions, Sta
 pub use present::{LinkWatcher, Presentation, present};
 pub use resumer::Resumer;
 pub use turnwire_proto::durable::{
-    Call, Created, Decider, Ending, Entry, Event, Launch, Notice, Prompted, Question, QueuedPrompt,
-    Record, Resolution, Right, RunningTurn, SessionState, SettingsChange, Settled, Setup,
-    SetupChange, Snapshot, TerminalOutput, wire,
+    Call, Created, Decider, Ending, Entry, Event, Launch, Missing, Notice, Prompted, Question,
+    QueuedPrompt, Record, Resolution, Right, RunningTurn, SessionState, SettingsChange, Settled,
+    Setup, SetupChange, Snapshot, TerminalOutput, wire,
 };
 
 /// A key that no other prompt has.

@@ -1,8 +1,9 @@
-//! Journals on disk: a folder for each session, with its database, its summary and its lock.
+//! Journals on disk: a folder for each session, with its records, its summary and its lock.
 
-mod database;
+mod migration;
 mod names;
 mod open_journal;
+mod record_files;
 mod session_folder;
 mod summary_file;
 
@@ -17,11 +18,11 @@ use async_trait::async_trait;
 
 use super::{Claimed, Journal, JournalError, KeeperLog, Store, Stored, Summary};
 use crate::unix::files::private_folder;
-use session_folder::{DELETED, SessionFolder};
+use session_folder::{DELETED, DRAFT, SessionFolder};
 
 const SESSIONS: &str = "sessions";
 
-/// Journals in SQLite files under one folder, private to the user. Nothing is made before the
+/// Journals in files under one folder, private to the user. Nothing is made before the
 /// first session is.
 #[derive(Clone, Debug)]
 pub struct Folder {
@@ -68,6 +69,8 @@ impl Folder {
             if name.starts_with(DELETED) {
                 // A crash has cut its deletion short.
                 _ = fs::remove_dir_all(entry.path());
+            } else if name.starts_with(DRAFT) {
+                SessionFolder::new(self, entry.file_name()).remove_if_abandoned();
             } else if !name.starts_with('.')
                 && let Some(stored) = SessionFolder::new(self, entry.file_name()).stored()
             {
@@ -86,8 +89,8 @@ impl Store for Folder {
     }
 
     async fn claim(&self, id: &str) -> Result<Claimed, JournalError> {
-        let session = SessionFolder::of(self, id);
-        blocking(move || session.claim()).await
+        let (session, id) = (SessionFolder::of(self, id), id.to_owned());
+        blocking(move || session.claim(&id)).await
     }
 
     async fn remove(&self, id: &str) -> Result<(), JournalError> {
@@ -111,7 +114,8 @@ impl Store for Folder {
 
     async fn named(&self, cwd: &str, name: &str) -> Result<Option<Stored>, JournalError> {
         let (store, cwd, name) = (self.clone(), cwd.to_owned(), name.to_owned());
-        blocking(move || Ok(store.find_named(&cwd, &name))).await
+        blocking(move || Ok(store.find_named(&cwd, &name).and_then(|session| session.stored())))
+            .await
     }
 
     async fn list(&self) -> Result<Vec<Stored>, JournalError> {

@@ -9,18 +9,18 @@ use std::{
 
 use super::{Folder, SESSIONS, SessionFolder, io_error};
 use crate::{
-    journal::{JournalError, Stored, digest},
+    journal::{JournalError, digest},
     unix::files::symlink,
 };
 
 const NAMES: &str = "names";
 
 impl Folder {
-    pub(super) fn find_named(&self, cwd: &str, name: &str) -> Option<Stored> {
+    pub(super) fn find_named(&self, cwd: &str, name: &str) -> Option<SessionFolder> {
         let target = self.name_link(cwd, name).read_link().ok()?;
-        let stored = SessionFolder::new(self, target.file_name()?).stored()?;
-        let has_name = stored.summary.cwd == cwd && stored.summary.name.as_deref() == Some(name);
-        has_name.then_some(stored)
+        let session = SessionFolder::new(self, target.file_name()?);
+        let summary = session.summary()?;
+        (summary.cwd == cwd && summary.name.as_deref() == Some(name)).then_some(session)
     }
 
     /// Points a name at a session that is about to exist. No other name is given out until the

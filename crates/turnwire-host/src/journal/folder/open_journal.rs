@@ -2,10 +2,7 @@
 
 use std::{
     fs::File,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -13,7 +10,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use turnwire::durable::wire::State;
 
-use super::{SessionFolder, blocking, database::Database, summary_file};
+use super::{SessionFolder, blocking, record_files::RecordFiles, summary_file};
 use crate::journal::{Journal, JournalError, KeeperLog, Segment, Summary};
 
 /// How soon a summary that could not be written is tried again.
@@ -21,34 +18,52 @@ const SUMMARY_RETRY: Duration = Duration::from_millis(200);
 
 pub(super) fn new(
     folder: SessionFolder,
-    database: Database,
+    records: RecordFiles,
     lock: File,
-    cwd: &str,
+    summary: Summary,
 ) -> Arc<dyn Journal> {
-    Arc::new(OpenJournal(Arc::new(LockedFiles {
-        folder,
-        database: Mutex::new(Some(database)),
-        unwritten: Mutex::new(None),
-        cwd: Mutex::new(cwd.into()),
-        has_run: AtomicBool::new(false),
+    let files = LockedFiles {
+        folder: folder.clone(),
+        records: Some(records),
+        summary,
+        is_summary_written: true,
         _lock: lock,
-    })))
+    };
+    Arc::new(OpenJournal { folder, files: Arc::new(Mutex::new(files)) })
 }
 
 /// Hands its work on the files to threads that may block.
-struct OpenJournal(Arc<LockedFiles>);
+struct OpenJournal {
+    folder: SessionFolder,
+    files: Arc<Mutex<LockedFiles>>,
+}
 
 struct LockedFiles {
     folder: SessionFolder,
-    /// This is `None` once the session is deleted. It closes before the lock is released.
-    database: Mutex<Option<Database>>,
-    /// The latest summary, while it could not be written.
-    unwritten: Mutex<Option<Summary>>,
-    /// The session's directory, as of the latest summary.
-    cwd: Mutex<String>,
-    /// Whether the session has had an agent since its write-ahead log was last folded in.
-    has_run: AtomicBool,
+    /// This is `None` once the session is deleted.
+    records: Option<RecordFiles>,
+    summary: Summary,
+    is_summary_written: bool,
     _lock: File,
+}
+
+impl OpenJournal {
+    async fn with_files<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut LockedFiles) -> Result<T, JournalError> + Send + 'static,
+    ) -> Result<T, JournalError> {
+        let files = self.files.clone();
+        let (outcome, needs_retry) = blocking(move || {
+            let mut files = files.lock();
+            let was_written = files.is_summary_written;
+            Ok((work(&mut files), was_written && !files.is_summary_written))
+        })
+        .await?;
+        if needs_retry {
+            tokio::spawn(retry_summary(Arc::downgrade(&self.files)));
+        }
+        outcome
+    }
 }
 
 #[async_trait]
@@ -58,44 +73,57 @@ impl Journal for OpenJournal {
         segments: Vec<Segment>,
         summary: Option<Summary>,
     ) -> Result<(), JournalError> {
-        let files = self.0.clone();
-        let needs_retry = blocking(move || files.append(&segments, summary)).await?;
-        if needs_retry {
-            tokio::spawn(retry_summary(Arc::downgrade(&self.0)));
-        }
-        Ok(())
-    }
-
-    async fn note_failure(&self, failure: &JournalError) {
-        let (files, failure) = (self.0.clone(), failure.to_string());
-        let note = move || {
-            files.unwritten.lock().take();
-            summary_file::add_failure(&files.folder.path, failure)
-        };
-        _ = tokio::task::spawn_blocking(note).await;
-    }
-
-    async fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError> {
-        let files = self.0.clone();
-        blocking(move || {
-            files.database.lock().as_ref().ok_or(JournalError::Missing)?.read(from, max_bytes)
+        self.with_files(move |files| {
+            files.records()?.append(&segments)?;
+            summary.map_or(Ok(()), |summary| files.replace_summary(summary))
         })
         .await
     }
 
+    async fn append_endings(
+        &self,
+        segments: Vec<Segment>,
+        summary: Summary,
+    ) -> Result<(), JournalError> {
+        self.with_files(move |files| {
+            files.records()?.append_or_hold(&segments);
+            files.replace_summary(summary)
+        })
+        .await
+    }
+
+    async fn note_failure(&self, failure: &JournalError) {
+        let failure = Some(failure.to_string());
+        _ = self
+            .with_files(|files| files.replace_summary(Summary { failure, ..files.summary.clone() }))
+            .await;
+    }
+
+    async fn read(&self, from: u64, max_bytes: usize) -> Result<Vec<Segment>, JournalError> {
+        self.skim(from, max_bytes, 0).await
+    }
+
+    async fn skim(
+        &self,
+        from: u64,
+        max_bytes: usize,
+        until: u64,
+    ) -> Result<Vec<Segment>, JournalError> {
+        self.with_files(move |files| Ok(files.records()?.read(from, max_bytes, until))).await
+    }
+
     fn share_log(&self, log: &KeeperLog) {
-        _ = log.link_into(&self.0.folder.path);
+        _ = log.link_into(&self.folder.path);
     }
 
     async fn read_log(&self) -> String {
-        let folder = self.0.folder.path.clone();
+        let folder = self.folder.path.clone();
         blocking(move || Ok(KeeperLog::read_from(&folder))).await.unwrap_or_default()
     }
 
     async fn delete(&self) -> Result<(), JournalError> {
-        let files = self.0.clone();
-        blocking(move || {
-            files.database.lock().take().ok_or(JournalError::Missing)?;
+        self.with_files(|files| {
+            files.records.take().ok_or(JournalError::Missing)?;
             files.folder.delete()
         })
         .await
@@ -103,55 +131,58 @@ impl Journal for OpenJournal {
 }
 
 impl LockedFiles {
-    /// Says whether a summary is left unwritten that no earlier call had left.
-    fn append(&self, segments: &[Segment], summary: Option<Summary>) -> Result<bool, JournalError> {
-        let database = self.database.lock();
-        let database = database.as_ref().ok_or(JournalError::Missing)?;
-        if !segments.is_empty() {
-            database.append(segments)?;
-        }
-        let Some(summary) = summary else { return Ok(false) };
-        let is_stopped = summary.state == State::Stopped;
-        if self.has_run.swap(!is_stopped, Ordering::Relaxed) && is_stopped {
-            // The files can then be copied, whenever a client that is still attached leaves.
-            database.fold_log();
-        }
-        let earlier_cwd = std::mem::replace(&mut *self.cwd.lock(), summary.cwd.clone());
-        let moved_name = summary.name.clone().filter(|_| earlier_cwd != summary.cwd);
-        let was_unwritten = self.unwritten.lock().replace(summary).is_some();
-        let is_written = self.write_summary();
-        if let Some(name) = moved_name {
-            self.folder.move_name(&name, &earlier_cwd, &self.cwd.lock());
-        }
-        Ok(!is_written && !was_unwritten)
+    fn records(&mut self) -> Result<&mut RecordFiles, JournalError> {
+        self.records.as_mut().ok_or(JournalError::Missing)
     }
 
-    /// Says whether the summary is up to date.
-    fn write_summary(&self) -> bool {
-        let mut unwritten = self.unwritten.lock();
-        if let Some(summary) = &*unwritten
-            && summary_file::write(&self.folder.path, summary).is_ok()
-        {
-            *unwritten = None;
+    fn replace_summary(&mut self, mut summary: Summary) -> Result<(), JournalError> {
+        let records = self.records()?;
+        if summary.state == State::Stopped {
+            // The files can then be copied, whenever a client that is still attached leaves.
+            records.rest();
         }
-        unwritten.is_none()
+        // A record that is only held must not count as lost the next time.
+        summary.records = summary.records.min(records.stored_head());
+        let earlier = std::mem::replace(&mut self.summary, summary);
+        let Summary { keeper, agent_process, is_blank, cwd, .. } = &self.summary;
+        let has_moved = *cwd != earlier.cwd;
+        let is_spare_stale = has_moved
+            || (keeper, agent_process, is_blank)
+                != (&earlier.keeper, &earlier.agent_process, &earlier.is_blank);
+        self.write_summary(is_spare_stale);
+        if let Some(name) = self.summary.name.as_ref().filter(|_| has_moved) {
+            self.folder.move_name(name, &earlier.cwd, &self.summary.cwd);
+        }
+        Ok(())
+    }
+
+    fn write_summary(&mut self, with_spare: bool) {
+        self.is_summary_written = self.records.is_none()
+            || summary_file::write(&self.folder.path, &self.summary, with_spare).is_ok();
     }
 }
 
 impl Drop for LockedFiles {
     fn drop(&mut self) {
-        if self.database.get_mut().is_some() {
-            self.write_summary();
+        if let Some(records) = &mut self.records {
+            records.rest();
+        }
+        if !self.is_summary_written {
+            self.write_summary(true);
         }
     }
 }
 
 /// Others find the session's keeper through its summary, so a failed write is tried until it works.
-async fn retry_summary(files: Weak<LockedFiles>) {
+async fn retry_summary(files: Weak<Mutex<LockedFiles>>) {
     loop {
         tokio::time::sleep(SUMMARY_RETRY).await;
         let Some(files) = files.upgrade() else { return };
-        let retry = move || Ok(files.database.lock().is_none() || files.write_summary());
+        let retry = move || {
+            let mut files = files.lock();
+            files.write_summary(true);
+            Ok(files.is_summary_written)
+        };
         if blocking(retry).await != Ok(false) {
             return;
         }

@@ -8,14 +8,25 @@ use std::{
     time::Duration,
 };
 
-use super::{Folder, SESSIONS, database::Database, io_error, open_journal, summary_file};
+use turnwire::{
+    Json,
+    durable::{Created, Entry, Record, SessionState},
+};
+
+use super::{
+    Folder, SESSIONS, io_error,
+    migration::{self, DATABASE, WRITE_AHEAD_LOG},
+    open_journal,
+    record_files::{HEAD, JOURNAL, RecordFiles, TAIL},
+    summary_file,
+};
 use crate::{
-    journal::{Claimed, Journal, JournalError, KeeperAddress, Stored, Summary, digest},
+    journal::{Claimed, Journal, JournalError, KeeperAddress, Stored, Summary, digest, now},
     unix::files,
 };
 
-const DATABASE: &str = "journal.db";
-const WRITE_AHEAD_LOG: &str = "journal.db-wal";
+/// The start of a session folder's name while it is being made.
+pub(super) const DRAFT: &str = ".new";
 /// The start of a session folder's name while it is being deleted.
 pub(super) const DELETED: &str = ".gone";
 /// A listing holds a lock for an instant, to see whether it is free.
@@ -55,48 +66,65 @@ impl SessionFolder {
         let failed = |error| io_error(&self.store.root, error);
         let sessions = self.store.subfolder(SESSIONS).map_err(failed)?;
         // It is made aside and then moved, so that nobody sees a session that is half there.
-        let draft = files::private_temporary_folder(&sessions, ".new").map_err(failed)?;
+        let draft = files::private_temporary_folder(&sessions, DRAFT).map_err(failed)?;
         let lock = File::open(draft.path()).map_err(failed)?;
         lock.lock().map_err(failed)?;
-        summary_file::write(draft.path(), summary).map_err(failed)?;
-        files::create_private(&draft.path().join(DATABASE)).map_err(failed)?;
-        drop(Database::create(&draft.path().join(DATABASE))?);
-        let _names_lock = match &summary.name {
-            Some(name) => Some(self.store.link_name(&summary.cwd, name, &self)?),
-            None => None,
-        };
+        files::create_private(&draft.path().join(JOURNAL)).map_err(failed)?;
+        migration::show_age(draft.path());
+        // The summary and the name are caches, so only a name that is taken is a reason to fail.
+        _ = summary_file::write(draft.path(), summary, true);
+        let _names_lock =
+            match summary.name.as_ref().map(|name| self.store.link_name(&summary.cwd, name, &self))
+            {
+                Some(Err(JournalError::NameTaken)) => return Err(JournalError::NameTaken),
+                linked => linked,
+            };
         fs::rename(draft.path(), &self.path).map_err(|error| match error.kind() {
             ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists => JournalError::IdTaken,
             _ => failed(error),
         })?;
         _ = draft.keep();
         files::sync_folder(&sessions).map_err(failed)?;
-        let (database, _) = Database::open(&self.path.join(DATABASE), 0)?;
-        Ok(open_journal::new(self, database, lock, &summary.cwd))
+        let records = RecordFiles::open(&self.path, 0)?;
+        Ok(open_journal::new(self, records, lock, summary.clone()))
     }
 
-    /// Locks the folder and opens its journal.
-    pub fn claim(self) -> Result<Claimed, JournalError> {
+    /// Locks the folder and opens its journal. `id` is used if all else that has it is lost.
+    pub fn claim(self, id: &str) -> Result<Claimed, JournalError> {
         let lock = self.lock()?;
-        let summary = self.summary();
-        let at_least = summary.as_ref().map_or(0, |summary| summary.records);
-        let (database, state) = Database::open(&self.path.join(DATABASE), at_least)?;
-        let summary = summary.unwrap_or_else(|| {
-            let rebuilt = Summary::of(&state);
-            _ = summary_file::write(&self.path, &rebuilt);
+        let (current, spare) =
+            (summary_file::read(&self.path), summary_file::read_spare(&self.path));
+        let known = current
+            .clone()
+            .or(spare)
+            .unwrap_or_else(|| Summary { id: id.into(), ..Summary::default() });
+        let mut records = migration::open(&self.path, known.records)?;
+        let mut state = state_before_records(&known);
+        records.fold_into(&mut state);
+        // A keeper that died may have left a tail.
+        records.rest();
+        let summary = current.unwrap_or_else(|| {
+            let Summary { keeper, agent_process, commands, .. } = known;
+            let rebuilt = Summary { keeper, agent_process, commands, ..Summary::of(&state) };
+            if !rebuilt.id.is_empty() {
+                _ = summary_file::write(&self.path, &rebuilt, true);
+            }
             rebuilt
         });
+        if let Some(name) =
+            summary.name.as_ref().filter(|name| self.store.find_named(&summary.cwd, name).is_none())
+        {
+            _ = self.store.link_name(&summary.cwd, name, &self);
+        }
         if let Some(KeeperAddress { socket, process: Some(process) }) = &summary.keeper
             && !process.is_running()
         {
             _ = self.store.socket(socket).and_then(fs::remove_file);
             _ = self.store.log(socket).and_then(fs::remove_file);
         }
-        Ok(Claimed {
-            journal: open_journal::new(self, database, lock, &summary.cwd),
-            state,
-            summary,
-        })
+        let is_fragile = records.is_fragile();
+        let journal = open_journal::new(self, records, lock, summary.clone());
+        Ok(Claimed { journal, state, summary, is_fragile })
     }
 
     /// A name counts in one directory, so it follows a session that has moved. If it is taken there,
@@ -135,15 +163,21 @@ impl SessionFolder {
     /// The session as a listing shows it, if it exists.
     pub fn stored(&self) -> Option<Stored> {
         let mut stored = self.usage();
-        match self.summary() {
+        match summary_file::read(&self.path) {
             Some(summary) => stored.summary = summary,
             None if !self.path.is_dir() => return None,
             // A summary is not synced, so a power cut can take it.
-            None => match self.clone().claim() {
-                Ok(claimed) => stored.summary = claimed.summary,
-                Err(error) => {
+            None => match (self.clone().claim(""), summary_file::read_spare(&self.path)) {
+                (Ok(claimed), _) if !claimed.summary.id.is_empty() => {
+                    stored.summary = claimed.summary
+                }
+                (_, Some(spare)) => stored.summary = spare,
+                (claimed, None) => {
                     stored.summary.id = self.path.file_name()?.to_string_lossy().into_owned();
-                    stored.error = Some(error.to_string());
+                    stored.error = Some(claimed.map_or_else(
+                        |error| error.to_string(),
+                        |_| "its first record is lost".into(),
+                    ));
                 }
             },
         }
@@ -155,23 +189,37 @@ impl SessionFolder {
         File::open(&self.path).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 
-    fn summary(&self) -> Option<Summary> {
-        summary_file::read(&self.path)
+    pub fn summary(&self) -> Option<Summary> {
+        summary_file::read(&self.path).or_else(|| summary_file::read_spare(&self.path))
     }
 
-    /// Gives its size and the time of its last change. A write-ahead log counts whoever has it,
-    /// since that of a damaged journal is never folded in.
-    fn usage(&self) -> Stored {
-        let mut stored = Stored::default();
-        for name in [DATABASE, WRITE_AHEAD_LOG] {
-            if let Ok(file) = fs::metadata(self.path.join(name))
-                && file.len() > 0
-            {
-                stored.bytes += file.len();
-                stored.updated_at = stored.updated_at.max(files::changed_at(&file));
-            }
+    /// Removes a draft whose maker has died.
+    pub fn remove_if_abandoned(&self) {
+        let is_old =
+            self.path.metadata().is_ok_and(|draft| files::changed_at(&draft) + 60_000 < now());
+        if is_old && !self.is_locked() {
+            _ = fs::remove_dir_all(&self.path);
         }
-        stored
+    }
+
+    /// Gives its size, and the time of its last record. Packing is no change, so the head has that.
+    fn usage(&self) -> Stored {
+        let file = |name| {
+            fs::symlink_metadata(self.path.join(name))
+                .ok()
+                .filter(|file| file.is_file() && file.len() > 0)
+        };
+        let head = file(HEAD);
+        let mut others = Vec::from_iter([JOURNAL, TAIL].into_iter().filter_map(file));
+        if others.is_empty() {
+            others.extend([DATABASE, WRITE_AHEAD_LOG].into_iter().filter_map(file));
+        }
+        let updated_at = head
+            .as_ref()
+            .map(files::changed_at)
+            .or_else(|| others.iter().map(files::changed_at).max());
+        let bytes = others.iter().map(fs::Metadata::len).sum();
+        Stored { bytes, updated_at: updated_at.unwrap_or(0), ..Stored::default() }
     }
 
     /// The lock is on the folder itself.
@@ -198,4 +246,15 @@ impl SessionFolder {
             _ => false,
         }
     }
+}
+
+/// If the first record is lost, a session is still known by what its summary says. It then has no
+/// journal id, and takes no prompt.
+fn state_before_records(summary: &Summary) -> SessionState {
+    let Summary { id, agent_session_id, name, agent, cwd, .. } = summary.clone();
+    let created =
+        Created { session_id: id, agent_session_id, name, agent, cwd, ..Created::default() };
+    let mut state = SessionState::default();
+    state.apply(&Record { offset: 0, ts: 0, entry: Entry::SessionCreated(Json::of(&created)) });
+    state
 }

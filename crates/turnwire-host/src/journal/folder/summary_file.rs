@@ -1,17 +1,20 @@
 //! A session's `summary.json`.
 
-use std::{
-    fs::{self, OpenOptions},
-    io::{self, Write},
-    path::Path,
-};
+use std::{fs, io, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{journal::Summary, unix::files};
+use crate::{
+    journal::Summary,
+    unix::files::{self, FileExt},
+};
 
 const SUMMARY: &str = "summary.json";
-const DRAFT: &str = "summary.new";
+/// A copy that is written less often. It keeps a running keeper within reach if the summary is lost.
+const SPARE: &str = "summary.spare.json";
+
+/// It starts the last member, which is the checksum of all before it. Format 1 has none.
+const CHECKSUM: &str = r#","crc32":"#;
 
 #[derive(Serialize, Deserialize)]
 struct SummaryFile {
@@ -24,8 +27,22 @@ struct SummaryFile {
 /// The summary in a session's folder. In a copy of that folder it names no process, since those
 /// belong to the original.
 pub(super) fn read(folder: &Path) -> Option<Summary> {
-    let contents = fs::read(folder.join(SUMMARY)).ok()?;
-    let SummaryFile { mut summary, folder: origin } = serde_json::from_slice(&contents).ok()?;
+    // The first attempt may have crossed a write.
+    read_file(folder, SUMMARY).or_else(|| read_file(folder, SUMMARY))
+}
+
+pub(super) fn read_spare(folder: &Path) -> Option<Summary> {
+    read_file(folder, SPARE)
+}
+
+fn read_file(folder: &Path, name: &str) -> Option<Summary> {
+    let contents = fs::read_to_string(folder.join(name)).ok()?;
+    if let Some((body, _)) = contents.rsplit_once(CHECKSUM)
+        && sealed(body) != contents.trim_end()
+    {
+        return None;
+    }
+    let SummaryFile { mut summary, folder: origin } = serde_json::from_str(&contents).ok()?;
     if let Some(keeper) = &mut summary.keeper
         && origin.is_some_and(|origin| identity(folder).ok() != Some(origin))
     {
@@ -34,29 +51,26 @@ pub(super) fn read(folder: &Path) -> Option<Summary> {
     Some(summary)
 }
 
-/// Replaces the summary in one step.
-pub(super) fn write(folder: &Path, summary: &Summary) -> io::Result<()> {
-    let mut draft = files::create_private(&folder.join(DRAFT))?;
-    draft.write_all(&encode(folder, summary)?)?;
-    fs::rename(folder.join(DRAFT), folder.join(SUMMARY))
-}
-
-/// Adds why the journal could not be written. On a full disk there is no room for a draft, but the
-/// file's own block has some.
-pub(super) fn add_failure(folder: &Path, failure: String) -> io::Result<()> {
-    let summary =
-        Summary { failure: Some(failure), ..read(folder).ok_or(io::ErrorKind::NotFound)? };
-    write(folder, &summary).or_else(|_| {
-        OpenOptions::new()
-            .write(true)
-            .open(folder.join(SUMMARY))?
-            .write_all(&encode(folder, &summary)?)
-    })
-}
-
-fn encode(folder: &Path, summary: &Summary) -> io::Result<Vec<u8>> {
+/// Writes over the summary in place. That costs a turn far less than a new file, and works on a full
+/// disk.
+pub(super) fn write(folder: &Path, summary: &Summary, with_spare: bool) -> io::Result<()> {
     let contents = SummaryFile { summary: summary.clone(), folder: Some(identity(folder)?) };
-    Ok(serde_json::to_vec(&contents)?)
+    let contents = serde_json::to_string(&contents)?;
+    let contents = sealed(&contents[..contents.len() - 1]).into_bytes();
+    let write_over = |name| {
+        let (file, mut padded) = (files::open_private(&folder.join(name))?, contents.clone());
+        padded.resize(contents.len().max(file.metadata()?.len() as usize), b' ');
+        file.write_all_at(&padded, 0)
+    };
+    if with_spare {
+        _ = write_over(SPARE);
+    }
+    write_over(SUMMARY)
+}
+
+/// Closes a JSON object that lacks only its last brace.
+fn sealed(body: &str) -> String {
+    format!("{body}{CHECKSUM}{}}}", crc32fast::hash(body.as_bytes()))
 }
 
 fn identity(folder: &Path) -> io::Result<(u64, u64)> {

@@ -8,8 +8,8 @@ use turnwire::{CloseReason, Json, RpcError, client::Files, internal::Outbox};
 use super::Driver;
 use crate::{
     Process,
-    journal::{self, JournalError},
-    keeper::{AgentStart, Effect, FileOperation, READ_BYTES, TerminalRequest},
+    journal::{self, Claimed, JournalError},
+    keeper::{AgentStart, Condition, Effect, FileOperation, READ_BYTES, TerminalRequest},
 };
 
 /// How long an agent may go on after its input has ended. A process is killed well before.
@@ -45,11 +45,17 @@ impl Driver {
                 self.start(
                     async move { journal::take_over(&*store, &id, Some(address)).await },
                     move |driver, claimed| {
-                        let claimed = claimed.map(|claimed| {
-                            driver.journals.insert(name.clone(), claimed.journal);
-                            (claimed.state, claimed.summary)
-                        });
-                        driver.keeper.handle_claimed(&name, claimed, is_copy);
+                        let claimed =
+                            claimed.map(|Claimed { journal, state, summary, is_fragile }| {
+                                driver.journals.insert(name.clone(), journal);
+                                let condition = match (is_copy, is_fragile) {
+                                    (true, _) => Condition::Copy,
+                                    (false, true) => Condition::Fragile,
+                                    (false, false) => Condition::Sound,
+                                };
+                                (state, summary, condition)
+                            });
+                        driver.keeper.handle_claimed(&name, claimed);
                     },
                 );
             }
@@ -83,9 +89,10 @@ impl Driver {
                 });
             }
             Effect::Read(read) => {
-                let (journal, from) = (self.journals.get(&read.session).cloned(), read.from);
+                let (journal, from, until) =
+                    (self.journals.get(&read.session).cloned(), read.from, read.skims_until);
                 let segments = async move {
-                    journal.ok_or(JournalError::Missing)?.read(from, READ_BYTES).await
+                    journal.ok_or(JournalError::Missing)?.skim(from, READ_BYTES, until).await
                 };
                 self.start(segments, |driver, segments| driver.keeper.handle_read(read, segments));
             }

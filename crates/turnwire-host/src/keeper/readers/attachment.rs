@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use turnwire::{durable::wire::Attendance, proto::Batch};
 
-use super::FEED_BYTES;
+use super::{FEED_BYTES, condenser::Condenser};
 use crate::{journal::Segment, keeper::recorder::Recorder};
 
 /// About what a notification adds to its record.
@@ -20,6 +20,8 @@ pub(super) struct Attachment {
     backlog: VecDeque<Segment>,
     backlog_bytes: usize,
     is_reading: bool,
+    /// It is there while a condensed history is being sent.
+    condenser: Option<Box<Condenser>>,
     /// Whether there may be something to send or to read.
     is_due: bool,
     /// Each of these goes once the record with its offset has.
@@ -47,6 +49,26 @@ impl Attachment {
         }
     }
 
+    /// Condenses the records from its position up to this offset.
+    pub fn condense_until(&mut self, until: u64) {
+        self.condenser = (self.next <= until).then(|| Box::new(Condenser::new(self.next, until)));
+    }
+
+    /// The last offset that is being condensed, or 0.
+    pub fn skims_until(&self) -> u64 {
+        self.condenser.as_ref().map_or(0, |condenser| condenser.until)
+    }
+
+    /// Sends the part of a condensed history that waits, and leaves the rest raw.
+    pub fn stop_condensing(&mut self, session: &str, out: &mut Batch) {
+        if let Some(condenser) = self.condenser.take() {
+            if self.next <= condenser.until {
+                (self.backlog, self.backlog_bytes) = Default::default();
+            }
+            condenser.finish(self.next - 1, session, out);
+        }
+    }
+
     /// Takes the segments that continue its backlog, as far as it has room.
     pub fn offer(&mut self, segments: &[Segment]) {
         self.is_due = true;
@@ -69,10 +91,21 @@ impl Attachment {
         {
             self.backlog_bytes -= segment.text.len();
             let records = (segment.last + 1 - segment.first) as usize;
-            out.reserve(segment.text.len() + records * WRAPPING_BYTES);
+            if self.condenser.is_none() {
+                out.reserve(segment.text.len() + records * WRAPPING_BYTES);
+            }
             for line in segment.lines(self.next) {
-                line.notify(session, out);
                 self.next += 1;
+                match &mut self.condenser {
+                    None => line.notify(session, out),
+                    Some(condenser) => {
+                        condenser.take(&line, session, out);
+                        if line.offset < condenser.until {
+                            continue;
+                        }
+                        self.stop_condensing(session, out);
+                    }
+                }
                 self.release_deferred(committed, out);
             }
         }
@@ -88,9 +121,11 @@ impl Attachment {
         Some(self.next)
     }
 
-    pub fn finish_read(&mut self, segments: &[Segment]) {
+    pub fn finish_read(&mut self, segments: &[Segment], skimmed_until: u64) {
         self.is_reading = false;
-        self.offer(segments);
+        // What was skimmed is of no use to a client that has since asked for every record.
+        let is_usable = skimmed_until <= self.skims_until();
+        self.offer(if is_usable { segments } else { &[] });
     }
 
     pub fn defer(&mut self, after: u64, frames: Batch) {
@@ -110,6 +145,9 @@ impl Attachment {
 
     #[inline]
     fn release_deferred(&mut self, committed: u64, out: &mut Batch) {
+        if self.condenser.is_some() {
+            return;
+        }
         // A reader that skips history may start ahead of the disk.
         let reached = committed.min(self.next - 1);
         while let Some((_, frames)) = self.deferred.pop_front_if(|(after, _)| *after <= reached) {

@@ -2,6 +2,7 @@
 
 mod attachment;
 mod audience;
+mod condenser;
 mod reads;
 
 use std::{
@@ -209,7 +210,13 @@ impl Readers {
         };
         let attachment = client.attachments.entry(recorder.id().clone()).or_default();
         attachment.attendance = wire::decode_own(&call.params).unwrap_or_default();
+        attachment.stop_condensing(recorder.quoted_id(), &mut client.out);
         attachment.move_to(from);
+        if call.method == Call::LoadSession
+            && wire::decode_own::<Position>(&call.params).is_ok_and(|it| it.condensed)
+        {
+            attachment.condense_until(recorder.committed());
+        }
         let attached = object! {
             "sessionId": &**recorder.id(),
             "request": request.as_json(),

@@ -23,7 +23,9 @@ impl Readers {
                 attachment.feed(recorder, &mut client.out);
                 if let Some(from) = attachment.start_read(recorder.committed()) {
                     let purpose = ReadPurpose::Attachment;
-                    let read = Read { session: session.clone(), from, client: id, purpose };
+                    let skims_until = attachment.skims_until();
+                    let read =
+                        Read { session: session.clone(), from, skims_until, client: id, purpose };
                     self.effects.push_back(Effect::Read(read));
                 }
             }
@@ -41,7 +43,8 @@ impl Readers {
             _ => ReadPurpose::Page(request, to),
         };
         let session = recorder.id().clone();
-        let read = Read { session, from: from.min(to), client: call.client, purpose };
+        let read =
+            Read { session, from: from.min(to), skims_until: 0, client: call.client, purpose };
         self.effects.push_back(Effect::Read(read));
         Ok(())
     }
@@ -69,7 +72,9 @@ impl Readers {
     fn continue_attachment(&mut self, read: &Read, segments: Result<Vec<Segment>, RpcError>) {
         let Some(attachment) = self.attachment_mut(read.client, &read.session) else { return };
         let error = match segments {
-            Ok(segments) if !segments.is_empty() => return attachment.finish_read(&segments),
+            Ok(segments) if !segments.is_empty() => {
+                return attachment.finish_read(&segments, read.skims_until);
+            }
             Ok(_) => RpcError::internal("The journal ends early"),
             Err(error) => error,
         };

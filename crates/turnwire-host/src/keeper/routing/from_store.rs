@@ -11,7 +11,7 @@ use turnwire::{
 use crate::{
     Process,
     journal::{JournalError, Segment, Summary},
-    keeper::{ClientId, Keeper, Read, session::Session},
+    keeper::{ClientId, Condition, Keeper, Read, session::Session},
 };
 
 impl Keeper {
@@ -27,16 +27,15 @@ impl Keeper {
         self.route_waiting_calls(&id);
     }
 
-    /// A journal has been taken over, or not. With `is_copy`, it is a copy of another machine's.
+    /// A journal has been taken over, or not.
     pub fn handle_claimed(
         &mut self,
         id: &Arc<str>,
-        outcome: Result<(SessionState, Summary), JournalError>,
-        is_copy: bool,
+        outcome: Result<(SessionState, Summary, Condition), JournalError>,
     ) {
         match outcome {
-            Ok((state, summary)) => {
-                let mut session = Session::new(id.clone(), state, summary, is_copy);
+            Ok((state, summary, condition)) => {
+                let mut session = Session::new(id.clone(), state, summary, condition);
                 // A mere reader does not bring a closed session back for good.
                 session.is_abandoned = self.transit.was_closed(id);
                 self.sessions.insert(session);

@@ -54,8 +54,7 @@ const MAX_REFUSALS: usize = 16;
 pub(super) struct Session {
     pub recorder: Recorder,
     phase: Phase,
-    /// Whether its journal is a copy of one on another machine.
-    is_copy: bool,
+    condition: Condition,
     setup: UnstoredSetup,
     /// Whether its agent is being started with the spare command.
     uses_spare_agent: bool,
@@ -87,6 +86,17 @@ pub(super) struct Session {
     pub stop_requests: Vec<ClientCall>,
 }
 
+/// What may be done with a session's journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    /// Anything.
+    Sound,
+    /// It is damaged or cannot be written, so only a prompt adds to it.
+    Fragile,
+    /// It is a copy of another machine's, and is only read.
+    Copy,
+}
+
 /// What a session is doing with the agent. It has at most one request of its own open there.
 enum Phase {
     /// The agent does not have it open.
@@ -106,11 +116,11 @@ enum Phase {
 /// What it is.
 impl Session {
     /// A session that the agent does not have open.
-    pub fn new(id: Arc<str>, state: SessionState, summary: Summary, is_copy: bool) -> Self {
+    pub fn new(id: Arc<str>, state: SessionState, summary: Summary, condition: Condition) -> Self {
         Self {
             recorder: Recorder::new(id, state, summary),
             phase: Phase::Closed,
-            is_copy,
+            condition,
             setup: UnstoredSetup::default(),
             uses_spare_agent: false,
             work: Work::default(),
@@ -203,7 +213,10 @@ impl Session {
 /// Going on by itself.
 impl Session {
     pub fn advance(&mut self, has_twin_turn: bool, context: &mut Context) {
-        if (self.needs_agent() || self.is_open_in_agent()) && !self.has_log && !self.is_copy {
+        if (self.needs_agent() || self.is_open_in_agent())
+            && !self.has_log
+            && self.condition != Condition::Copy
+        {
             self.has_log = true;
             context.effects.push_back(Effect::ShareLog(self.id().clone()));
         }
@@ -271,8 +284,8 @@ impl Session {
 
     fn attach_at(&mut self, from: u64, call: &ClientCall, result: Json, context: &mut Context) {
         let snapshot = Snapshot {
-            may_drive: call.sender.may_drive && !self.is_copy,
-            may_be_behind: self.is_copy,
+            may_drive: call.sender.may_drive && self.condition != Condition::Copy,
+            may_be_behind: self.condition == Condition::Copy,
             takes_settings: true,
             is_working: self.is_working(),
             ..self.state().snapshot()

@@ -8,10 +8,10 @@ use turnwire::{
         Created, Entry, SessionState, SetupChange,
         wire::{self, NewSession},
     },
-    proto::{Settings, internal::Restoration, object},
+    proto::{Cause, Settings, internal::Restoration, object},
 };
 
-use super::{Phase, Session};
+use super::{Condition, Phase, Session};
 use crate::{
     journal::Summary,
     keeper::{
@@ -86,7 +86,8 @@ impl Session {
         now: u64,
     ) -> Self {
         let id = created.session_id.as_str();
-        let mut session = Self::new(id.into(), SessionState::new(id), Summary::default(), false);
+        let mut session =
+            Self::new(id.into(), SessionState::new(id), Summary::default(), Condition::Sound);
         session.recorder.record(now, Entry::created(created, settings));
         session.take_first_secrets(call);
         session
@@ -113,9 +114,10 @@ impl Session {
             (None, Some(prompt)) => (prompt.client, &prompt.sender),
             (None, None) => return,
         };
-        if let Err(error) = self.arrangement() {
+        if let Err(error) = self.arrangement().and_then(|_| self.check_revivable()) {
             return self.fail_waiting(&error, context);
         }
+        self.uses_spare_agent |= self.recorder.state().is_imported();
         if context.agent.is_ready() {
             return self.open(context);
         }
@@ -130,6 +132,19 @@ impl Session {
             client,
             sender: Arc::new(Introduction { initialize, ..Introduction::clone(sender) }),
         });
+    }
+
+    pub(super) fn check_revivable(&self) -> Result<(), RpcError> {
+        if self.state().created().journal.is_empty() {
+            let why = "Damage has taken this session's first record, so it can only be read";
+            return Err(RpcError::internal(why));
+        }
+        if self.state().is_imported() && self.setup.spare_agent.is_none() {
+            let why =
+                "This session was imported. Name its agent with --agent, or open it in an editor";
+            return Err(RpcError::new(RpcError::INVALID_REQUEST, why).with_cause(Cause::NoAgent));
+        }
+        Ok(())
     }
 
     /// Its agent has not started. Says whether there is another command to try.
@@ -240,6 +255,10 @@ impl Session {
             self.recorder.record(context.now, Entry::SessionReopened(payload));
             context.agent.ids.assign(&new_id, self.id());
             self.adopt_strays(&new_id, context);
+        }
+        if self.state().is_imported() {
+            // An export's settings are not trusted, so the agent's own take their place.
+            self.recorder.record(context.now, Entry::HistoryLoaded(reported.to_json()));
         }
         if std::mem::take(&mut self.uses_spare_agent)
             && let Some(agent) = self.setup.spare_agent.clone()

@@ -115,6 +115,29 @@ impl Session {
         }
     }
 
+    /// The mode in a damaged journal may be looser than the one that was chosen last.
+    pub(super) fn check_mode_is_known(&self, asked: &[Setting]) -> Result<(), RpcError> {
+        if !self.state().is_mode_in_doubt()
+            || asked.iter().any(|it| matches!(it, Setting::Mode { .. }))
+        {
+            return Ok(());
+        }
+        let why = "This session's journal is damaged, and a change of mode may be missing from it. \
+                   Choose the mode again, in your editor or with --mode";
+        Err(RpcError::new(RpcError::INVALID_REQUEST, why).with_cause(Cause::NotRestored))
+    }
+
+    /// Records a mode that was in doubt, though a prompt has asked for the one that it had.
+    pub(super) fn confirm_mode(&mut self, now: u64) {
+        if self.state().is_mode_in_doubt() {
+            let change = SettingsChange {
+                mode_id: self.state().settings().mode(),
+                ..SettingsChange::default()
+            };
+            self.recorder.record(now, Entry::SettingsChanged(change));
+        }
+    }
+
     /// Records how `settings` differ from those that it had.
     pub(super) fn record_settings(&mut self, settings: &Settings, now: u64) {
         if let Some(change) = SettingsChange::between(self.state().settings(), settings) {

@@ -14,7 +14,7 @@ use turnwire::{
     proto::Cause,
 };
 
-use super::Session;
+use super::{Condition, Session};
 use crate::{
     Launch,
     keeper::{
@@ -37,6 +37,8 @@ pub(super) struct UnstoredSetup {
     pub is_stale: bool,
     /// The agent of the editor that has loaded the session, in case its own no longer starts.
     pub spare_agent: Option<Launch>,
+    /// The latest load of a fragile journal, which counts only once a prompt follows.
+    deferred: Option<ClientCall>,
 }
 
 /// The set-up that a request makes a new session with.
@@ -142,7 +144,13 @@ impl Session {
         call: &ClientCall,
         context: &mut Context,
     ) -> Result<(), RpcError> {
-        if call.sender.is_restricted || self.is_copy {
+        if call.sender.is_restricted || self.condition == Condition::Copy {
+            return Ok(());
+        }
+        if self.condition == Condition::Fragile {
+            if Speaker::of(&call.params).is_some() || self.setup.deferred.is_none() {
+                self.setup.deferred = Some(call.clone());
+            }
             return Ok(());
         }
         if let Some(speaker) = Speaker::of(&call.params) {
@@ -154,6 +162,18 @@ impl Session {
         self.setup.supply(&self.recorder.state().created().setup, call);
         self.setup.is_stale = self.arrangement().ok() != self.setup.given;
         Ok(())
+    }
+
+    /// Refuses a prompt that could not run, before anything is recorded.
+    pub(super) fn prepare_for_prompt(&mut self, context: &mut Context) -> Result<(), RpcError> {
+        if self.condition == Condition::Fragile && !self.state().created().journal.is_empty() {
+            self.condition = Condition::Sound;
+            if let Some(load) = self.setup.deferred.take() {
+                self.take_setup(&load, context)?;
+            }
+        }
+        self.check_revivable()?;
+        context.resolve(&self.state().created().cwd).map(drop)
     }
 
     fn wanted_setup(

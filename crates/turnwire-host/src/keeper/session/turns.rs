@@ -40,7 +40,8 @@ impl Session {
             return Err(RpcError::new(wire::TRY_AGAIN, "Load the session first"));
         }
         if !self.state().has_had_prompt(&params.key) {
-            context.resolve(&self.state().created().cwd)?;
+            self.check_mode_is_known(&params.settings)?;
+            self.prepare_for_prompt(context)?;
         }
         let is_prepared =
             self.may_start_turn() && context.agent.is_ready() && params.settings.is_empty();
@@ -111,6 +112,7 @@ impl Session {
 
     fn start_turn(&mut self, Prompt { client, params, .. }: Prompt, context: &mut Context) {
         let PromptParams { key, prompt: blocks, approve: policy, settings, meta, .. } = params;
+        self.confirm_mode(context.now);
         let turn = Some(self.state().turns() + 1);
         let started = Prompted { turn, key, is_behind_others: false, prompt: blocks.clone() };
         self.recorder.record(context.now, Entry::TurnStarted(started));

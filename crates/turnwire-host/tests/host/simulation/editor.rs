@@ -184,7 +184,16 @@ impl Editor {
             (_, update) if update["sessionUpdate"] == "user_message_chunk" => {
                 Fact::SawPrompt { editor, prompt: text(&update["content"]["text"]) }
             }
-            (_, update) => Fact::Saw { editor, text: text(&update["content"]["text"]) },
+            (_, update) => {
+                // A load joins chunks, and each is the name of a step, such as `e0p2:sq/1`.
+                let (session, joined) =
+                    (text(&params["sessionId"]), text(&update["content"]["text"]));
+                self.team.lock().used.insert(session.clone());
+                for rest in joined.split('e').skip(1) {
+                    self.log.note(&session, Fact::Saw { editor, text: format!("e{rest}") });
+                }
+                return;
+            }
         };
         self.team.lock().used.insert(text(&params["sessionId"]));
         self.log.note(&text(&params["sessionId"]), fact);

@@ -110,6 +110,11 @@ pub fn segments(head: u64, records: &[(&str, Value)]) -> Vec<Segment> {
     writer.take()
 }
 
+/// Each record's offset and text.
+pub fn lines(segments: &[Segment]) -> Vec<(u64, String)> {
+    segments.iter().flat_map(|it| (it.first..).zip(it.text.lines().map(String::from))).collect()
+}
+
 pub fn message(id: Option<u64>, method: &str, params: Value) -> Message {
     let mut message = json!({ "jsonrpc": "2.0", "method": method, "params": params });
     id.into_iter().for_each(|id| message["id"] = json!(id));

@@ -10,7 +10,7 @@ use crate::{
     Id, Json, Malformed, Message, RpcError,
     durable::{
         Call, Resumption,
-        wire::{self, CancelParams, PromptParams, Speaker},
+        wire::{self, CancelParams, Position, PromptParams, Speaker},
     },
     object,
 };
@@ -82,6 +82,9 @@ impl Presenter {
         }
         if call.opens_session() && self.options.withholds_local_servers {
             relayed.withheld_servers = Editor::take_local_servers(&mut params);
+        }
+        if call == Call::LoadSession {
+            params = wire::with_own(&params, &Position { condensed: true, ..Position::default() });
         }
         if call.opens_session() || matches!(call, Call::CloseSession | Call::DeleteSession) {
             params = Speaker::Editor.add_to(&params);

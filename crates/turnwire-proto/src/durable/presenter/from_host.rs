@@ -18,6 +18,7 @@ impl Presenter {
         match event {
             Event::Record { session, record, .. } => match &record.entry {
                 Entry::Update(update) => self.handle_update(&session, update),
+                Entry::Missing(gap) if gap.first != record.offset => {}
                 entry => self.handle_entry(host, &session, entry),
             },
             Event::Attached { session, request } => self.handle_attached(session, request),

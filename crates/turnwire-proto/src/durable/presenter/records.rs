@@ -63,6 +63,10 @@ impl Presenter {
                     self.editor.update_tool_call(session, &owner, &fields);
                 }
             }
+            Entry::Missing(gap) => {
+                let text = format!("This session's journal is damaged here, and {gap}");
+                self.editor.tell_in_place(session, Severity::Error, &text);
+            }
             Entry::Notice(notice) => self.show_notice(session, notice, is_live),
             _ if !is_live => {}
             Entry::PromptQueued(queued) => {

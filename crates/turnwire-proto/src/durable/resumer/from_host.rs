@@ -43,6 +43,7 @@ impl Resumption {
     #[inline]
     fn handle_record(&mut self, session: &str, record: Record) {
         let Some(tracked) = self.sessions.get_mut(session) else { return };
+        tracked.take_skip();
         match tracked.is_next(&record) {
             Ok(true) => {
                 let (session, settled) = (tracked.id.clone(), tracked.state.apply(&record));
@@ -63,6 +64,11 @@ impl Resumption {
                 let record =
                     Record { offset: params.field("offset")?, ts: params.field("ts")?, entry };
                 self.handle_record(&session()?, record);
+            }
+            wire::SKIP => {
+                if let Some(tracked) = self.sessions.get_mut(&*session()?) {
+                    tracked.skip = Some(params.field("from")?..=params.field("to")?);
+                }
             }
             wire::ATTACHED => self.handle_attached(&session()?, &params)?,
             wire::CAUGHT_UP => {
@@ -104,6 +110,7 @@ impl Resumption {
         if !is_new {
             tracked.note_opening(&pending.params);
         }
+        tracked.skip = None;
         if tracked.state.next_offset() != from {
             tracked.state.restart_at(from);
         }

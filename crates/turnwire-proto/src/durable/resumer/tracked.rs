@@ -1,6 +1,6 @@
 //! What a client remembers of one session, and its check that nothing is missing.
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use crate::{
     Cause, Decision, Json, RpcError,
@@ -32,6 +32,8 @@ pub(super) struct TrackedSession {
     pub journal: Option<String>,
     /// Whether it is being sought in the journal that a lost request may have made for it.
     pub is_successor_sought: bool,
+    /// The offsets that the host has said it skips, until what follows them has come too.
+    pub skip: Option<RangeInclusive<u64>>,
     /// The parameters that opened it, which have its directories and MCP servers.
     opening: Json,
     /// The changes of settings that it has had while it was blank, as methods and parameters.
@@ -47,6 +49,7 @@ impl TrackedSession {
             knows_past: is_new,
             journal: None,
             is_successor_sought: false,
+            skip: None,
             opening: opening.compact(),
             changes: Vec::new(),
         }
@@ -62,7 +65,18 @@ impl TrackedSession {
         }
     }
 
+    #[inline]
+    pub fn take_skip(&mut self) {
+        if let Some(skip) = self.skip.take()
+            && *skip.start() == self.state.next_offset()
+            && self.attachment == Attachment::Attached
+        {
+            self.state.skip_updates_to(*skip.end());
+        }
+    }
+
     pub fn catch_up(&mut self, snapshot: &Snapshot) {
+        self.take_skip();
         self.state.catch_up(snapshot);
         (self.knows_past, self.is_successor_sought) = (true, false);
     }
@@ -105,7 +119,7 @@ impl TrackedSession {
     /// The parameters of the load that carries on where it stopped.
     pub fn reattachment(&self) -> Json {
         let from = Some(self.state.next_offset());
-        let position = Position { from, last: None, journal: self.journal.clone() };
+        let position = Position { from, journal: self.journal.clone(), ..Position::default() };
         let params = wire::with_own(&self.opening.with("sessionId", &*self.id), &position);
         self.attendance().add_to(&params)
     }

@@ -19,7 +19,7 @@ use crate::{
     config::{AgentChoice, mcp},
     exit::Usage,
     render::quoted,
-    sessions::{self, explain},
+    sessions::{self, AgentUse, explain},
 };
 
 /// Each further attempt means that another command made or removed the session just then.
@@ -56,8 +56,7 @@ impl Wanted<'_> {
 
     async fn try_open(&self) -> anyhow::Result<Option<Opened>> {
         let choice = &self.options.host;
-        let mut host =
-            sessions::connect_with(choice, None, self.options.verbose, self.link_warner())?;
+        let mut host = self.connect(AgentUse::None)?;
         let cwd = sessions::directory(&mut host, choice, self.options.directory()).await?;
         let Some(name) = &self.options.session else { return self.make(cwd).await };
         let wanted =
@@ -78,9 +77,10 @@ impl Wanted<'_> {
         made
     }
 
-    fn link_warner(&self) -> impl FnMut(String) + Send + Sync + use<> {
+    fn connect(&self, agent_use: AgentUse) -> anyhow::Result<HostClient> {
         let remarks = self.remarks.clone();
-        move |news| remarks.offer(Remark::Warning(news))
+        let warn = move |news| remarks.offer(Remark::Warning(news));
+        sessions::connect_with(&self.options.host, agent_use, self.options.verbose, warn)
     }
 
     /// Gives `None` if the session has just gone.
@@ -91,7 +91,13 @@ impl Wanted<'_> {
         name: &str,
     ) -> anyhow::Result<Option<Opened>> {
         let address = self.options.host.address(name);
-        if let Some(other) = label(&self.options.agent).filter(|label| *label != session.agent) {
+        if session.agent.is_empty() {
+            host = self
+                .connect(AgentUse::Offer(&self.options.agent))
+                .with_context(|| format!("session `{name}` was imported, and has no agent yet"))?;
+        } else if let Some(other) =
+            label(&self.options.agent).filter(|label| *label != session.agent)
+        {
             bail!(Usage(format!(
                 "session `{name}` has the agent `{}`, not `{other}`. Leave the agent out, choose \
                  another name, or delete the session: turnwire rm {address}",
@@ -123,16 +129,14 @@ impl Wanted<'_> {
 
     /// Gives `None` if another command was quicker.
     async fn make(&self, cwd: String) -> anyhow::Result<Option<Opened>> {
-        let Options { session: name, agent, host: choice, .. } = self.options;
+        let Options { session: name, agent, .. } = self.options;
         let why_needed = |error: anyhow::Error| match name {
             Some(name) if error.is::<Usage>() => {
                 error.context(format!("{cwd} has no session `{name}` yet"))
             }
             _ => error,
         };
-        let mut host =
-            sessions::connect_with(choice, Some(agent), self.options.verbose, self.link_warner())
-                .map_err(why_needed)?;
+        let mut host = self.connect(AgentUse::Start(agent)).map_err(why_needed)?;
         let greeting =
             host.greeting().await.map_err(explain).context("could not start the agent")?;
         let greeting: InitializeResponse = greeting.decode().context("the ACP handshake failed")?;
