@@ -64,6 +64,12 @@ pub fn log(home: &Home, history: Workload) -> anyhow::Result<Sample> {
     check_json(&output, history).map(|()| sample)
 }
 
+pub fn turn_in_session(home: &Home, session: &str, workload: Workload) -> anyhow::Result<Sample> {
+    let run = home.command(&["run", "--session", session, "--json", "go"]);
+    let (sample, output) = time(run, room(workload))?;
+    check_json(&output, workload).map(|()| sample)
+}
+
 fn room(workload: Workload) -> usize {
     workload.total() as usize * (workload.payload.bytes() * 9 / 8 + 300)
 }

@@ -20,7 +20,7 @@ pub fn measure(report: &Report, turnwire: &Path) -> anyhow::Result<()> {
     report.heading("Costs", &["Of", "Figure"]);
     report.fact("a 2 GiB stream whose consumer pauses for 2 s", paused)?;
     report.fact("an idle keeper and an idle server", || idle(&home()?))?;
-    report.fact("a keeper with a 1 GiB journal", || large_journal(&home()?))?;
+    report.fact("a keeper that takes 1 GiB of traffic", || large_journal(&home()?))?;
     report.fact("a token's trip through `acp`", || runtime.block_on(trip::measure(&home()?)))?;
     report.fact("a one-chunk turn through `acp`", || runtime.block_on(round_trip(&home()?)))
 }
@@ -76,18 +76,7 @@ fn large_journal(home: &Home) -> anyhow::Result<String> {
     let tail = home.output(&["log", "large", "--json", "--from", &CHUNKS.to_string()])?;
     let milliseconds = started.elapsed().as_millis();
     ensure!(tail.contains("turn_completed"), "the journal's end is missing");
-    let listing: serde_json::Value = serde_json::from_str(&home.output(&["ls", "--json"])?)?;
-    let mut frame = turnwire::proto::Batch::default();
-    frame.text_chunk(
-        &listing["sessionId"].clone().into(),
-        turnwire::UpdateKind::AgentMessageChunk,
-        &"x".repeat(1000),
-    );
-    let ratio =
-        listing["bytes"].as_f64().context("no size")? / (frame.len() as u64 * CHUNKS) as f64;
-    Ok(format!(
-        "{peak:.1} MiB PSS at most; {ratio:.2} times the agent's bytes on disk; its tail in {milliseconds} ms from cold"
-    ))
+    Ok(format!("{peak:.1} MiB PSS at most; its tail in {milliseconds} ms from cold"))
 }
 
 async fn round_trip(home: &Home) -> anyhow::Result<String> {

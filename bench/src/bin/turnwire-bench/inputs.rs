@@ -61,11 +61,7 @@ pub const GENERATED: [Input; 9] = [
     }),
     ("10 MiB images", || {
         let mut data = Payload::Image(10 << 20).texts();
-        lines(12, |index| {
-            let image =
-                json!({ "type": "image", "mimeType": "image/png", "data": data.numbered(index) });
-            update(json!({ "sessionUpdate": "agent_message_chunk", "content": image }))
-        })
+        lines(12, |index| update(image(data.numbered(index))))
     }),
     ("a tool's growing output, resent 2,000 times", || {
         let mut output = String::new();
@@ -74,11 +70,7 @@ pub const GENERATED: [Input; 9] = [
                 output,
                 "test \u{1b}[1mmodule::case_number_{index}\u{1b}[0m ... ok, in 0.01 s"
             );
-            let content =
-                json!([{ "type": "content", "content": { "type": "text", "text": output } }]);
-            update(
-                json!({ "sessionUpdate": "tool_call_update", "toolCallId": "call", "content": content }),
-            )
+            update(tool_output(&output))
         })
     }),
 ];
@@ -107,15 +99,25 @@ pub fn recorded(path: &Path) -> anyhow::Result<String> {
     Ok(updates.iter().cycle().take(UPDATES).map(String::as_str).collect())
 }
 
-fn lines(count: u64, mut frame: impl FnMut(u64) -> String) -> String {
+pub fn lines(count: u64, mut frame: impl FnMut(u64) -> String) -> String {
     (0..count).map(|index| frame(index) + "\n").collect()
 }
 
-fn chunk(text: &str) -> Value {
+pub fn chunk(text: &str) -> Value {
     json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } })
 }
 
-fn update(update: Value) -> String {
+pub fn image(data: &str) -> Value {
+    let image = json!({ "type": "image", "mimeType": "image/png", "data": data });
+    json!({ "sessionUpdate": "agent_message_chunk", "content": image })
+}
+
+pub fn tool_output(text: &str) -> Value {
+    let content = json!([{ "type": "content", "content": { "type": "text", "text": text } }]);
+    json!({ "sessionUpdate": "tool_call_update", "toolCallId": "call", "content": content })
+}
+
+pub fn update(update: Value) -> String {
     frame(json!({ "sessionId": SESSION, "update": update }))
 }
 

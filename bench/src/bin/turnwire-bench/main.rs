@@ -4,9 +4,11 @@ mod chart;
 mod command;
 mod contenders;
 mod costs;
+mod fresh_inputs;
 mod growth;
 mod home;
 mod inputs;
+mod journal;
 mod player;
 mod reassembly;
 mod remote;
@@ -91,6 +93,7 @@ fn main() -> anyhow::Result<()> {
     start::compare(&report, &turnwire)?;
     reassembly::compare(&report)?;
     untuned::compare(&report, &turnwire, &arguments.recording)?;
+    journal::compare(&report, &turnwire)?;
     growth::measure(&report, &turnwire)?;
     costs::measure(&report, &turnwire)?;
     if arguments.write { report.write() } else { Ok(()) }

@@ -14,7 +14,18 @@ use serde_json::{Value, json};
 use turnwire_bench::workload::{Route, Sample, part};
 
 pub const SESSION: &str = "0d4f5e0c-3a52-4c1e-9f6b-7a1c2b3d4e5f";
+/// The prompt that it answers with nothing.
+pub const WARM_UP: &str = "warm up";
 const PROMPT: &[u8] = b"{\"method\":\"session/prompt\"}\n";
+
+/// Puts the frames in a file in that folder, and gives the way to their player.
+pub fn prepare(frames: &str, folder: &Path) -> anyhow::Result<Route> {
+    let script = folder.join("script");
+    std::fs::write(&script, frames)?;
+    File::open(&script)?.sync_all()?;
+    let words = [std::env::current_exe()?, "player".into(), script];
+    Ok(Route { words: words.map(|it| it.display().to_string()).into(), ..Route::default() })
+}
 
 pub fn play(script: &Path) -> anyhow::Result<()> {
     let mut output = standard_output()?;
@@ -23,6 +34,9 @@ pub fn play(script: &Path) -> anyhow::Result<()> {
         let result = match request["method"].as_str() {
             Some("initialize") => json!({ "protocolVersion": 1 }),
             Some("session/new") => json!({ "sessionId": SESSION }),
+            Some("session/prompt") if request["params"]["prompt"][0]["text"] == WARM_UP => {
+                json!({ "stopReason": "end_turn" })
+            }
             Some("session/prompt") => {
                 io::copy(
                     &mut BufReader::with_capacity(256 << 10, File::open(script)?),

@@ -83,7 +83,7 @@ pub async fn server() -> anyhow::Result<()> {
 
 pub async fn client(workload: Workload, route: Route) -> anyhow::Result<Sample> {
     if let Some((url, _)) = route.server {
-        return measure(HttpClient::with_endpoint(url)?, workload, std::process::id()).await;
+        return measure(HttpClient::with_endpoint(url)?, workload, std::process::id(), None).await;
     }
     let mut command = tokio::process::Command::from(route.command(&["sdk-agent"])?);
     let mut agent =
@@ -91,7 +91,7 @@ pub async fn client(workload: Workload, route: Route) -> anyhow::Result<Sample> 
     let (output, input) = agent.stdin.take().zip(agent.stdout.take()).context("no pipes")?;
     let id = agent.id().context("the agent has ended")?;
     let transport = ByteStreams::new(output.compat_write(), input.compat());
-    measure(transport, workload, id).await
+    measure(transport, workload, id, route.history).await
 }
 
 type Counts = Arc<Mutex<HashMap<SessionId, Tally>>>;
@@ -100,6 +100,7 @@ async fn measure(
     transport: impl ConnectTo<Client> + 'static,
     workload: Workload,
     agent_process: u32,
+    history: Option<String>,
 ) -> anyhow::Result<Sample> {
     let counts = Counts::default();
     let counted = counts.clone();
@@ -113,6 +114,9 @@ async fn measure(
     );
     let run = async |agent: ConnectionTo<Agent>| {
         agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
+        if let Some(session) = history {
+            return Ok(load(agent, session, counts).await);
+        }
         let mut sessions = Vec::new();
         for _ in 0..workload.sessions {
             sessions.push(
@@ -128,6 +132,14 @@ async fn measure(
         Ok(ended.and_then(|()| Sample::take(started.elapsed().as_secs_f64(), agent_process)))
     };
     client.connect_with(transport, run).await?
+}
+
+async fn load(agent: ConnectionTo<Agent>, id: String, counts: Counts) -> anyhow::Result<Sample> {
+    let (request, started) =
+        (LoadSessionRequest::new(id, std::env::current_dir()?), Instant::now());
+    agent.send_request(request).block_task().await?;
+    ensure!(!counts.lock().expect("no holder panics").is_empty(), "the history is empty");
+    Ok(Sample::of(started.elapsed().as_secs_f64()))
 }
 
 async fn drive(

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use turnwire::schema::{ContentBlock, SessionNotification, SessionUpdate};
-use turnwire_bench::workload::{Payload, Route, Tally, Workload};
+use turnwire_bench::workload::{Payload, Tally, Workload};
 
 use crate::{
     command,
     contenders::{durable, library, sdk},
     home::Home,
     inputs,
-    player::{bare_disk, bare_pipe},
+    player::{self, bare_disk, bare_pipe},
     report::{Report, Run, rate},
 };
 
@@ -49,12 +49,9 @@ fn row(
     }
     let (frames, home) = (make()?, Home::new(turnwire)?);
     let (workload, text) = expectation(&frames)?;
-    let (program, script) = (std::env::current_exe()?, home.path().join("script"));
-    std::fs::write(&script, &frames)?;
-    std::fs::File::open(&script)?.sync_all()?;
-    let agent = ["--", &program.to_string_lossy(), "player", &script.to_string_lossy()];
-    let player =
-        Route { words: agent[1..].iter().map(|it| it.to_string()).collect(), ..Route::default() };
+    let player = player::prepare(&frames, home.path())?;
+    let agent = Vec::from_iter(["--"].into_iter().chain(player.words.iter().map(String::as_str)));
+    let script = PathBuf::from(&player.words[2]);
     let runs: [Run; 8] = [
         Box::new(|| sdk(workload, &player)),
         Box::new(|| library(workload, &player)),
@@ -73,7 +70,7 @@ fn row(
 }
 
 /// What must arrive, by `serde_json` and the schema crate; and the agent's message as text.
-fn expectation(frames: &str) -> anyhow::Result<(Workload, String)> {
+pub fn expectation(frames: &str) -> anyhow::Result<(Workload, String)> {
     #[derive(Deserialize)]
     struct Frame {
         params: SessionNotification,
